@@ -1,0 +1,84 @@
+/* The part of CUDA's driver ABI that cede uses, so that building needs no toolkit.
+ * Where a toolkit exists, the tests compare every value and layout here with cuda.h. */
+#ifndef CEDE_DEVICE_CUDA_TYPES_H
+#define CEDE_DEVICE_CUDA_TYPES_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+typedef unsigned CUresult;
+typedef int CUdevice;
+typedef unsigned long long CUdeviceptr;
+typedef unsigned CUdevice_attribute;
+typedef unsigned CUstreamCaptureMode;
+typedef unsigned CUstreamCaptureStatus;
+typedef unsigned CUdriverProcAddressQueryResult;
+
+typedef struct CUarray_st *CUarray;
+typedef struct CUctx_st *CUcontext;
+typedef struct CUevent_st *CUevent;
+typedef struct CUfunc_st *CUfunction;
+typedef struct CUgraph_st *CUgraph;
+typedef struct CUgraphExec_st *CUgraphExec;
+typedef struct CUgraphNode_st *CUgraphNode;
+typedef struct CUgreenCtx_st *CUgreenCtx;
+typedef struct CUmod_st *CUmodule;
+typedef struct CUstream_st *CUstream;
+
+/* Only ever passed on by address. */
+typedef struct CUDA_MEMCPY2D_st CUDA_MEMCPY2D;
+typedef struct CUDA_MEMCPY3D_st CUDA_MEMCPY3D;
+typedef struct CUDA_MEMCPY3D_BATCH_OP_st CUDA_MEMCPY3D_BATCH_OP;
+typedef struct CUDA_MEMCPY3D_PEER_st CUDA_MEMCPY3D_PEER;
+typedef struct CUgraphEdgeData_st CUgraphEdgeData;
+typedef struct CUlaunchAttribute_st CUlaunchAttribute;
+typedef struct CUmemcpyAttributes_st CUmemcpyAttributes;
+
+typedef struct {
+    char bytes[16];
+} CUuuid;
+
+typedef struct {
+    unsigned type;
+    int id;
+} CUmemLocation;
+
+typedef struct {
+    unsigned gridDimX, gridDimY, gridDimZ;
+    unsigned blockDimX, blockDimY, blockDimZ;
+    unsigned sharedMemBytes;
+    CUstream hStream;
+    CUlaunchAttribute *attrs;
+    unsigned numAttrs;
+} CUlaunchConfig;
+
+typedef struct {
+    CUfunction function;
+    unsigned gridDimX, gridDimY, gridDimZ;
+    unsigned blockDimX, blockDimY, blockDimZ;
+    unsigned sharedMemBytes;
+    CUstream hStream;
+    void **kernelParams;
+} CUDA_LAUNCH_PARAMS;
+
+enum {
+    CUDA_SUCCESS = 0,
+    CUDA_ERROR_NOT_FOUND = 500,
+    CUDA_ERROR_NOT_READY = 600,
+    CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT = 16,
+    CU_DEVICE_ATTRIBUTE_MPS_ENABLED = 133,
+    CU_EVENT_DEFAULT = 0,
+    CU_EVENT_DISABLE_TIMING = 2,
+    CU_GET_PROC_ADDRESS_LEGACY_STREAM = 1,
+    CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM = 2,
+    CU_MEMHOSTREGISTER_DEVICEMAP = 2,
+    CU_STREAM_CAPTURE_MODE_RELAXED = 2,
+    CU_STREAM_CAPTURE_STATUS_NONE = 0,
+    CU_STREAM_NON_BLOCKING = 1,
+    CU_STREAM_WAIT_VALUE_EQ = 1,
+};
+
+#define CU_STREAM_LEGACY ((CUstream)0x1)
+#define CU_STREAM_PER_THREAD ((CUstream)0x2)
+
+#endif
