@@ -1,0 +1,42 @@
+"""The groups, in the order in which they run, and what each needs of the machine."""
+
+import importlib.util
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import enqueue
+import overhead
+import suites
+from contention import Suite
+from outcome import Failure
+from rig import Rig
+
+
+@dataclass(frozen=True)
+class Group:
+    suites: Sequence[Suite] = ()
+    other_rows: Callable[[Rig], None] = lambda rig: None
+    prepare: Callable[[Rig, bool], None] = lambda rig, named: None  # raises why it cannot run
+    slow: bool = False
+
+
+def on_gpu(suites: Sequence[Suite], *packages: str) -> Group:
+    def check(rig: Rig, named: bool) -> None:
+        rig.env.setdefault("TRANSFORMERS_VERBOSITY", "error")
+        if named:  # then the workers say what they lack, each in its own rows
+            return
+        overhead.probe(rig, "cuda")
+        if missing := [name for name in packages if not importlib.util.find_spec(name)]:
+            raise Failure(f"this Python lacks {', '.join(missing)}")
+
+    return Group(suites, prepare=check, slow=True)
+
+
+GROUPS = {
+    "opencl": Group([suites.OPENCL], enqueue.run, lambda rig, named: enqueue.calibrate(rig)),
+    "overhead": Group(other_rows=overhead.run),
+    "gpu": on_gpu([suites.PYTORCH], "torch", "torchvision", "transformers"),
+    # After gpu, whose rows must not have the two further batch workers on their board.
+    "gpu-three": on_gpu([suites.PYTORCH_THREE], "torch", "torchvision", "transformers"),
+    "gpu-frameworks": on_gpu(suites.FRAMEWORKS, "jax", "cupy", "torch", "triton"),
+}

@@ -1,0 +1,54 @@
+"""OpenCL jobs, enqueued by native/opencl.c. The environment has its path and the kernel's size."""
+
+import ctypes
+import functools
+import os
+import time
+import timeit
+
+from jobs import Job
+
+ROUND_TRIPS = 100
+BURST = 2000
+
+think = time.sleep  # the device may be the CPU, where spinning would rob the batch program
+
+
+@functools.cache
+def library() -> ctypes.CDLL:
+    native = ctypes.CDLL(os.environ["BENCH_OPENCL_LIBRARY"])
+    native.bench_open()
+    return native
+
+
+def chain(kernels: int, spins: int, finish_each: bool = False) -> Job:
+    return functools.partial(library().bench_chain, kernels, spins, finish_each)
+
+
+def calibrate() -> int:
+    """The spins that make a kernel take 1 ms."""
+    spins, kernels = 16, 4
+    for _ in range(6):
+        kernel_s = min(timeit.repeat(chain(kernels, spins), number=1, repeat=8)) / kernels
+        spins = max(round(spins * 0.001 / kernel_s), 1)
+    return spins
+
+
+def milliseconds(count: int) -> Job:
+    return chain(count, int(os.environ["BENCH_OPENCL_SPINS"]))
+
+
+def request() -> Job:
+    return milliseconds(10)
+
+
+def flood() -> Job:
+    return milliseconds(64)
+
+
+def round_trips() -> Job:
+    return chain(ROUND_TRIPS, 0, finish_each=True)
+
+
+def burst() -> Job:
+    return chain(BURST, 0)

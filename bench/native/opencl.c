@@ -1,0 +1,95 @@
+/* Chains of OpenCL kernels, on a CPU device if there is one. jobs/opencl.py calls this too. */
+#include "bench.h"
+
+#include <CL/cl.h>
+#include <stdbool.h>
+
+enum {
+    MAX_PLATFORMS = 16,
+    GROUP_ITEMS = 64,
+    GROUPS_PER_UNIT = 16,
+};
+
+static const char *source = "kernel void stir(global uint *cells, uint spins, uint first) {"
+                            "    uint x = first ? get_global_id(0) + 1 : cells[get_global_id(0)];"
+                            "    for (uint i = 0; i <= spins; i++)"
+                            "        x = (x ^ x >> 15) * 2654435761u + i;"
+                            "    cells[get_global_id(0)] = x;"
+                            "}";
+
+static cl_command_queue queue;
+static cl_kernel kernel;
+static cl_mem cells;
+static size_t device_items; /* enough to occupy every compute unit */
+
+static void check(cl_int status, const char *what)
+{
+    if (status != CL_SUCCESS)
+        errx(1, "%s failed with %d", what, status);
+}
+
+#define CHECK(function, ...) check(function(__VA_ARGS__), #function)
+#define CREATE(result, function, ...)            \
+    do {                                         \
+        cl_int status;                           \
+        result = function(__VA_ARGS__, &status); \
+        check(status, #function);                \
+    } while (0)
+
+static cl_device_id find_device(void)
+{
+    static const cl_device_type types[] = {CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_ALL};
+    cl_platform_id platforms[MAX_PLATFORMS];
+    cl_uint count = 0;
+    cl_device_id device;
+    clGetPlatformIDs(MAX_PLATFORMS, platforms, &count);
+    for (size_t type = 0; type < sizeof types / sizeof *types; type++)
+        for (cl_uint i = 0; i < count && i < MAX_PLATFORMS; i++)
+            if (clGetDeviceIDs(platforms[i], types[type], 1, &device, NULL) == CL_SUCCESS)
+                return device;
+    errx(1, "no OpenCL device");
+}
+
+void bench_open(void)
+{
+    cl_device_id device = find_device();
+    cl_context context;
+    cl_program program;
+    cl_uint units;
+    CHECK(clGetDeviceInfo, device, CL_DEVICE_MAX_COMPUTE_UNITS, sizeof units, &units, NULL);
+    device_items = (size_t)units * GROUPS_PER_UNIT * GROUP_ITEMS;
+    CREATE(context, clCreateContext, NULL, 1, &device, NULL, NULL);
+    CREATE(queue, clCreateCommandQueueWithProperties, context, device, NULL);
+    CREATE(cells, clCreateBuffer, context, 0, device_items * sizeof(cl_uint), NULL);
+    CREATE(program, clCreateProgramWithSource, context, 1, &source, NULL);
+    CHECK(clBuildProgram, program, 1, &device, "", NULL, NULL);
+    CREATE(kernel, clCreateKernel, program, "stir");
+    CHECK(clSetKernelArg, kernel, 0, sizeof(cl_mem), &cells);
+}
+
+/* Each kernel continues from the one before, so the result shows that each ran once.
+ * With 0 spins a kernel is a single work-item; otherwise it fills the device. */
+cl_uint bench_chain(int kernels, cl_uint spins, bool finish_each)
+{
+    size_t items = spins ? device_items : 1;
+    size_t group = spins ? GROUP_ITEMS : 1;
+    cl_uint result;
+    CHECK(clSetKernelArg, kernel, 1, sizeof spins, &spins);
+    for (int i = 0; i < kernels; i++) {
+        cl_uint first = i == 0;
+        if (i < 2)
+            CHECK(clSetKernelArg, kernel, 2, sizeof first, &first);
+        CHECK(clEnqueueNDRangeKernel, queue, kernel, 1, NULL, &items, &group, 0, NULL, NULL);
+        if (finish_each)
+            CHECK(clFinish, queue);
+    }
+    CHECK(clEnqueueReadBuffer, queue, cells, CL_FALSE, (items - 1) * sizeof result, sizeof result,
+          &result, 0, NULL, NULL);
+    CHECK(clFinish, queue);
+    return result;
+}
+
+void bench_launch(int count)
+{
+    bench_chain(count, 0, false);
+}

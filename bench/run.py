@@ -1,0 +1,128 @@
+#!/usr/bin/env python3
+"""Times programs under cede and under a peer: no scheduler, unless you name one.
+
+groups (by default, all that this machine can run):
+  opencl          an urgent request beside a flood of 1 ms kernels; the cost of an enqueue
+  overhead        start-up time, memory, and the cost of a hooked CUDA launch
+  gpu             four urgent PyTorch jobs, each beside training and beside long kernels
+  gpu-three       the same, beside three batch programs at once
+  gpu-frameworks  a pair of jobs each in JAX, CuPy and Triton
+
+Exits 1 if a program fails or a result differs; a missed target is only marked."""
+
+import argparse
+import re
+import shlex
+import shutil
+import signal
+import sys
+import tempfile
+import time
+from contextlib import closing
+from pathlib import Path
+
+from contention import Contention
+from groups import GROUPS
+from outcome import Failure
+from report import Report, note
+from rig import Rig
+from schedulers import BARE, Scheduler
+
+EXAMPLES = """examples:
+  %(prog)s gpu --seconds 10 --json gpu.json      about 1000 requests a row, enough for a p99
+  %(prog)s gpu --only 'decode.train|train alone' --no-peer
+  %(prog)s opencl --batch 'build/bin/cede run --priority low --level 1 --'
+  %(prog)s gpu --peer-name other --peer-urgent 'env PRIO=1 other' --peer-batch 'other'"""
+
+
+def prefix(text: str) -> tuple[str, ...]:
+    return tuple(shlex.split(text))
+
+
+def pattern(text: str) -> re.Pattern[str]:
+    try:
+        return re.compile(text)
+    except re.error as error:
+        raise argparse.ArgumentTypeError(str(error)) from error
+
+
+def parse() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, epilog=EXAMPLES, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add = parser.add_argument
+    add("groups", nargs="*", metavar="GROUP")
+    add("--build", type=Path, default=Path(__file__).parents[1] / "build", metavar="DIR")
+    add("--json", type=Path, metavar="FILE", help="also write the rows there")
+    add("--quick", action="store_true", help="short rows, and no gpu group unless it is named")
+    add("--seconds", type=float, help="for each row and scheduler (default 2; 0.6 with --quick)")
+    add("--only", type=pattern, default="", metavar="REGEX", help="on the name before the comma")
+    add("--urgent", type=prefix, metavar="PREFIX", help="replaces `cede run --priority high --`")
+    add("--batch", type=prefix, metavar="PREFIX", help="replaces `cede run --priority low --`")
+    add("--no-peer", action="store_true", help="time only cede and the baselines that it needs")
+    add("--peer-name", default="peer", metavar="NAME")
+    add("--peer-urgent", type=prefix, default=(), metavar="PREFIX")
+    add("--peer-batch", type=prefix, default=(), metavar="PREFIX")
+    args = parser.parse_intermixed_args()
+
+    args.build = args.build.resolve()
+    cede = (str(args.build / "bin/cede"), "run", "--priority")
+    args.urgent = (*cede, "high", "--") if args.urgent is None else args.urgent
+    args.batch = (*cede, "low", "--") if args.batch is None else args.batch
+    if args.seconds is None:
+        args.seconds = 0.6 if args.quick else 2
+    if not 0 < args.seconds < float("inf"):
+        parser.error("--seconds must be above 0")
+    for name in set(args.groups) - GROUPS.keys():
+        parser.error(f"unknown group {name}; there are {', '.join(GROUPS)}")
+    for words in args.urgent, args.batch, args.peer_urgent, args.peer_batch:
+        if words and not shutil.which(words[0]):
+            parser.error(f"cannot run {words[0]}")
+    return args
+
+
+def run_groups(rig: Rig, named: list[str], quick: bool) -> None:
+    contention = Contention(rig)
+    chosen = {}
+    for name, group in GROUPS.items():
+        if named and name not in named:
+            continue
+        try:
+            if quick and not named and group.slow:
+                raise Failure("too slow for --quick")
+            group.prepare(rig, name in named)
+            chosen[name] = group
+        except Failure as cause:
+            (rig.report.fail if named else note)(f"skipped {name}: {cause}")
+    for group in chosen.values():
+        contention.start(group.suites)
+    for name, group in chosen.items():
+        began = time.monotonic()
+        rig.report.begin(name)
+        contention.run(group.suites)
+        group.other_rows(rig)
+        note(f"{time.monotonic() - began:.0f} s")
+
+
+def main() -> int:
+    args = parse()
+    cede = Scheduler("cede", args.urgent, args.batch)
+    peer = None if args.no_peer else BARE
+    if peer and (args.peer_urgent or args.peer_batch):
+        peer = Scheduler(args.peer_name, args.peer_urgent, args.peer_batch)
+    try:
+        report = Report(cede, peer, args.json)
+    except OSError as error:
+        sys.exit(f"cannot write {args.json}: {error.strerror}")
+    for number in signal.SIGINT, signal.SIGTERM, signal.SIGHUP:
+        signal.signal(number, lambda received, _: sys.exit(128 + received))
+    with tempfile.TemporaryDirectory(prefix="cede-bench-") as scratch:
+        compared = [cede, peer] if peer else [cede]
+        rig = Rig(args.build, Path(scratch), compared, args.seconds, args.only, report)
+        with closing(rig):
+            run_groups(rig, args.groups, args.quick)
+    return 1 if report.errors else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,29 @@
+"""Which jobs meet, and the targets that they are held to."""
+
+from dataclasses import replace
+
+from contention import Suite
+
+OPENCL = Suite("opencl", ["request"], ["flood"], p50_ratio={"request": 1.3})
+
+PYTORCH = Suite(
+    "pytorch",
+    ["wake", "resnet_eager", "resnet_graph", "decode"],
+    ["train", "gemm"],
+    added_p99_us={"wake": 350, "resnet_graph": 600, "decode": 900},
+    slowdown_percent={"train": 1},
+    harvest=0.9,
+)
+
+PYTORCH_THREE = replace(
+    PYTORCH,
+    copies=3,
+    added_p99_us={job: 1.5 * limit for job, limit in PYTORCH.added_p99_us.items()},
+    harvest=0.85,
+)
+
+FRAMEWORKS = [
+    Suite("jax", ["jax_classify"], ["jax_train"]),
+    Suite("cupy", ["cupy_locate"], ["cupy_diffuse"]),
+    Suite("triton", ["triton_mlp"], ["triton_embed"]),
+]
