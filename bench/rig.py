@@ -3,7 +3,7 @@
 import os
 import re
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -81,11 +81,13 @@ class Rig:
             raise Failure(f"{name}: {cause}")
         return last_line(ended.stdout)
 
-    def close(self) -> None:
-        for worker in self.workers.values():
-            worker.kill()
-        for worker in self.workers.values():
-            worker.wait()
+    def close(self, keep_modules: Container[str] = ()) -> None:
+        """Ends workers, which gives their device memory back."""
+        seats = [seat for seat in self.workers if seat.module not in keep_modules]
+        for seat in seats:
+            self.workers[seat].kill()
+        for seat in seats:
+            self.workers.pop(seat).wait()
 
     def _env_on_board(self, key: object) -> dict[str, str]:
         board = self.boards.setdefault(key, self.scratch / str(len(self.boards)))

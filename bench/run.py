@@ -96,11 +96,12 @@ def run_groups(rig: Rig, named: list[str], quick: bool) -> None:
             (rig.report.fail if named else note)(f"skipped {name}: {cause}")
     for group in chosen.values():
         contention.start(group.suites)
-    for name, group in chosen.items():
-        began = time.monotonic()
+    for name in list(chosen):
+        group, began = chosen.pop(name), time.monotonic()
         rig.report.begin(name)
         contention.run(group.suites)
         group.other_rows(rig)
+        rig.close(keep_modules={suite.module for left in chosen.values() for suite in left.suites})
         note(f"{time.monotonic() - began:.0f} s")
 
 

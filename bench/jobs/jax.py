@@ -49,8 +49,8 @@ def jax_classify() -> Job:
 
 
 def jax_train() -> Job:
-    """A step of gradient descent on 32 inputs."""
-    model, patches = create(), noise(32, 256, WIDTH)
+    """A step of gradient descent on 16 inputs."""
+    model, patches = create(), noise(16, 256, WIDTH)
 
     def loss(weights: Model, inputs: jax.Array) -> jax.Array:
         return -jax.nn.log_softmax(logits(weights, inputs)).diagonal().mean()
