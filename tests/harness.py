@@ -1,8 +1,10 @@
 """Starts programs under the cede that CEDE_TEST_BUILD names, each test on a board of its own."""
 
 import contextlib
+import functools
 import json
 import os
+import re
 import select
 import signal
 import subprocess
@@ -13,6 +15,17 @@ BUILD = Path(os.environ.get("CEDE_TEST_BUILD", Path(__file__).parents[1] / "buil
 CEDE = BUILD / "bin/cede"
 HOOK = BUILD / "lib/cede/libcede-hook.so"
 PATIENCE_S = 60  # only a hang takes this long
+SANITIZE = re.findall(r"^CEDE_SANITIZE:\w+=(.*)", (BUILD / "CMakeCache.txt").read_text(), re.M)[0]
+
+
+@functools.cache
+def foreign():
+    """The variables that let a sanitized hook load into a program built elsewhere, such as sh."""
+    if not SANITIZE:
+        return {}
+    libraries = subprocess.check_output(["ldd", HOOK], text=True)
+    runtimes = re.findall(r"=> (\S+/lib[at]san\S+)", libraries)
+    return {"LD_PRELOAD": ":".join(runtimes), "LSAN_OPTIONS": "detect_leaks=0"}
 
 
 def until(condition, what):
@@ -76,7 +89,9 @@ class Board:
         """The rows of `cede ps`, or only those of one program."""
         result = self.cede("ps", "--json")
         assert result.returncode == 0, result.stderr
-        return [row for row in json.loads(result.stdout) if not program or row["pid"] == program.pid]
+        return [
+            row for row in json.loads(result.stdout) if not program or row["pid"] == program.pid
+        ]
 
     def wait_for(self, program, state):
         """Returns program's row once it is in that state."""
@@ -87,7 +102,13 @@ class Board:
         return rows[0]
 
     def close(self):
+        """Kills what still runs. Fails on a sanitizer's report that the test did not read."""
+        unread = b""
         for program in self.programs:
             with program, contextlib.suppress(ProcessLookupError):
+                if not program.stderr.closed:
+                    os.set_blocking(program.stderr.fileno(), False)
+                    unread += program.stderr.read() or b""
                 if program.returncode is None:
                     os.killpg(program.pid, signal.SIGKILL)
+        assert not re.search(rb"Sanitizer|runtime error", unread), unread.decode(errors="replace")

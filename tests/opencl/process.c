@@ -1,0 +1,62 @@
+/* Commands that fork, exec and take signals. */
+#include "actor.h"
+
+#include <poll.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <sys/wait.h>
+
+static sem_t terminated;
+
+COMMAND(fork_and_exit)
+{
+    int status;
+    const pid_t child = fork();
+    if (child == 0)
+        exit(0);
+    EXPECT(child > 0 && waitpid(child, &status, 0) == child && status == 0);
+}
+
+/* Answers with the child's PID. The child keeps every descriptor until its input is closed. */
+COMMAND(fork_and_stay)
+{
+    const pid_t child = fork();
+    if (child == 0) {
+        poll(&(struct pollfd){.fd = STDIN_FILENO}, 1, -1);
+        _exit(0);
+    }
+    EXPECT(child > 0);
+    printf("%d ", child);
+}
+
+/* Answers first, so the next line sent goes to the new program. */
+COMMAND(exec)
+{
+    puts("ok");
+    fflush(stdout);
+    EXPECT(execl(argument, argument, NULL) == 0);
+}
+
+static void note_termination(int number)
+{
+    (void)number;
+    sem_post(&terminated);
+}
+
+/* Answers, waits for SIGTERM, then saves its state from the device and exits. */
+COMMAND(checkpoint_on_sigterm)
+{
+    struct rig rig;
+    rig_init(&rig, queue_create(0));
+    sem_init(&terminated, 0, 0);
+    sigaction(SIGTERM, &(struct sigaction){.sa_handler = note_termination}, NULL);
+    rig_steps(&rig, 3);
+    puts("ok");
+    fflush(stdout);
+    while (sem_wait(&terminated) != 0)
+        continue;
+    rig_check(&rig);
+    rig_finish(&rig);
+    puts("saved");
+    exit(0);
+}

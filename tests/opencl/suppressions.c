@@ -1,0 +1,22 @@
+/* Reports that the actor gets from the sanitizers without cede. */
+#include <unistd.h>
+
+static pid_t first_pid;
+
+__attribute__((constructor)) static void note_pid(void)
+{
+    first_pid = getpid();
+}
+
+/* A forked child has lost PoCL's threads, so what only they point to would look leaked. */
+int __lsan_is_turned_off(void)
+{
+    return getpid() != first_pid;
+}
+
+/* PoCL locks events in both orders when it passes a failure down a queue. Naming libpocl here
+ * would also hide a cycle between its locks and cede's. */
+const char *__tsan_default_suppressions(void)
+{
+    return "deadlock:user_event_fails\n";
+}
