@@ -1,0 +1,45 @@
+pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
+find_path(OPENCL_HEADERS CL/cl_layer.h REQUIRED)
+
+# The build tree has the layout of an installed prefix, and cede finds its parts from its own path.
+set(private_dir lib/cede)
+
+# Everything here may load into a user's process, so it needs libc alone.
+add_library(cede-core STATIC
+  base/dl.c base/settings.c base/table.c base/text.c
+  board/board.c board/seat.c board/slot.c
+  device/identity.c device/cuda/driver.c device/nvidia/channels.c device/opencl/identity.c
+  launch/durations.c
+  policy/priority.c
+  sched/claim.c sched/cuda.c sched/cuda_context.c sched/cuda_window.c sched/opencl.c sched/rhythm.c)
+target_include_directories(cede-core SYSTEM PUBLIC ${OPENCL_HEADERS})
+target_compile_options(cede-core PUBLIC -fvisibility=hidden)
+target_link_libraries(cede-core PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
+
+add_library(cede-hook MODULE hook/cuda.c hook/libc.c hook/opencl.c)
+target_link_libraries(cede-hook PRIVATE cede-core)
+target_link_options(cede-hook PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/hook/exports.map,-Bsymbolic,-z,nodelete)
+set_source_files_properties(hook/libc.c base/dl.c PROPERTIES
+  COMPILE_OPTIONS "-O2;-foptimize-sibling-calls;-fno-sanitize=all")
+if(NOT CEDE_SANITIZE)
+  # See base/glibc.h. Old systems keep those functions in these two libraries.
+  target_compile_options(cede-core PRIVATE "SHELL:-include base/glibc.h")
+  target_compile_options(cede-hook PRIVATE "SHELL:-include base/glibc.h")
+  target_link_libraries(cede-hook PRIVATE -Wl,--no-as-needed -l:libdl.so.2 -l:libpthread.so.0)
+endif()
+
+add_executable(cede-load load/cuda.c load/main.c load/opencl.c)
+target_link_libraries(cede-load PRIVATE cede-core)
+
+add_executable(cede
+  cli/demo.c cli/doctor.c cli/listing.c cli/load.c cli/main.c cli/nvml.c cli/ps.c cli/run.c)
+target_compile_definitions(cede PRIVATE CEDE_VERSION="${PROJECT_VERSION}")
+target_link_libraries(cede PRIVATE cede-core PkgConfig::JANSSON)
+
+set_target_properties(cede PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set_target_properties(cede-hook cede-load PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${private_dir}
+  RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${private_dir})
+install(TARGETS cede DESTINATION bin)
+install(TARGETS cede-hook cede-load DESTINATION ${private_dir})

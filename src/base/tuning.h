@@ -1,0 +1,66 @@
+/* Every time constant, with what it trades. */
+#ifndef CEDE_BASE_TUNING_H
+#define CEDE_BASE_TUNING_H
+
+#include "base/clock.h"
+
+/* A busy program renews its claim this often, and peers honour it for a lease. The lease bounds how
+ * long a killed or stopped program holds others; the margin over the heartbeat is how long its
+ * agent thread may be kept off the CPU before the claim lapses by mistake. */
+#define CEDE_HEARTBEAT_NS (20 * CEDE_MS)
+#define CEDE_LEASE_NS (70 * CEDE_MS)
+
+/* A busy program lists the board's directory this often, to clear out the dead and to rejoin a
+ * board that was deleted. Orderly arrivals and exits ring the doorbell instead. */
+#define CEDE_RESCAN_NS (250 * CEDE_MS)
+
+/* After a hold this long a program gets a short turn, for its watchdogs and checkpoints. */
+#define CEDE_HOLD_LIMIT_NS CEDE_S
+#define CEDE_RELIEF_NS (50 * CEDE_MS)
+
+/* Equals below an urgent program take turns this long. A handover costs about 1 ms of driver
+ * controls, during which the urgent program may have to wait for both. */
+#define CEDE_TURN_NS (100 * CEDE_MS)
+
+/* Timeslices at level 3. An urgent kernel waits for the rest of the short slice and one switch.
+ * A switch costs about 230 µs, so two runnable groups with slices under the floor would do nothing
+ * else: never lower it. Processes of one job cannot take turns, and get the shared slice. */
+#define CEDE_SLICE_FLOOR_US 100
+#define CEDE_SLICE_SHARED_US 500
+#define CEDE_SLICE_LONG_US 16000
+
+/* A burst that lasts this long asks for the device to itself, before its long slice runs out. */
+#define CEDE_LONG_BURST_NS (10 * CEDE_MS)
+
+/* The longest pause that counts as part of a request, and so the longest linger. Beyond it, the
+ * device time left unused outweighs the switch that lingering saves. */
+#define CEDE_GAP_LIMIT_NS (500 * CEDE_US)
+#define CEDE_LINGER_MARGIN_NS (20 * CEDE_US)
+
+/* While others wait for a CUDA program that does not itself wait for its work, its streams are
+ * queried this often. Shorter frees the device sooner and costs more of a core. */
+#define CEDE_CUDA_POLL_NS (200 * CEDE_US)
+
+/* Device time between gates: what a hold lets through, besides the running command. A CUDA gate
+ * costs 2.2 µs on the device, or 1% of this. */
+#define CEDE_SEGMENT_NS (200 * CEDE_US)
+
+/* Device time in flight at level 1. It must cover the host's reaction to a completion. */
+#define CEDE_WINDOW_NS CEDE_MS
+
+/* No command counts as shorter, which bounds the commands in a segment when an estimate is wrong.
+ */
+#define CEDE_COMMAND_MIN_NS (8 * CEDE_US)
+
+/* A CUDA launch checks its window this often, and gives up on it after this long: the work in
+ * flight may be waiting for that very launch. */
+#define CEDE_WINDOW_POLL_NS (30 * CEDE_US)
+#define CEDE_WINDOW_PATIENCE_NS (300 * CEDE_MS)
+
+/* One in this many CUDA launches of known duration is timed again, at levels 1 and 2. */
+#define CEDE_SAMPLE_PERIOD 64
+
+/* How long an exiting program waits for its agents to leave the board. */
+#define CEDE_EXIT_PATIENCE_NS (200 * CEDE_MS)
+
+#endif

@@ -1,0 +1,50 @@
+#include "board/slot.h"
+
+#include <errno.h>
+#include <stddef.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/hash.h"
+
+#define FORMAT UINT64_C(0x3130303065646563) /* "cede0001" */
+#define READ_TRIES 3
+
+_Static_assert(sizeof(struct cede_slot) == 544, "a new layout needs a new FORMAT");
+
+static uint64_t checksum(const struct cede_slot *slot)
+{
+    uint64_t sum = 0, word;
+    for (size_t at = 0; at < offsetof(struct cede_slot, checksum); at += sizeof word) {
+        memcpy(&word, (const char *)slot + at, sizeof word);
+        sum += cede_hash(at, word);
+    }
+    return sum;
+}
+
+bool cede_slot_write(int fd, struct cede_slot *slot)
+{
+    slot->format = FORMAT;
+    slot->checksum = checksum(slot);
+    errno = ENOSPC; /* what a short write means */
+    return pwrite(fd, slot, sizeof *slot, 0) == sizeof *slot;
+}
+
+enum cede_slot_status cede_slot_read(int fd, struct cede_slot *slot_out)
+{
+    for (int try = 0; try < READ_TRIES; try++) {
+        struct cede_slot slot;
+        ssize_t size_bytes = pread(fd, &slot, sizeof slot, 0);
+        if (size_bytes < (ssize_t)sizeof slot.format)
+            break;
+        if (slot.format != FORMAT)
+            return CEDE_SLOT_FOREIGN;
+        if (size_bytes != sizeof slot || slot.checksum != checksum(&slot))
+            continue;
+        slot.api[sizeof slot.api - 1] = slot.device[sizeof slot.device - 1] = '\0';
+        slot.name[sizeof slot.name - 1] = slot.limit[sizeof slot.limit - 1] = '\0';
+        *slot_out = slot;
+        return CEDE_SLOT_OK;
+    }
+    return CEDE_SLOT_NOT_NOW;
+}

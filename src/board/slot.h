@@ -1,0 +1,36 @@
+/* A slot is one small file in the board's directory, in which a process says what it wants of one
+ * device. Only its owner writes it. Nobody maps it, since truncation would then raise SIGBUS. */
+#ifndef CEDE_BOARD_SLOT_H
+#define CEDE_BOARD_SLOT_H
+
+#include "base/settings.h"
+#include "policy/policy.h"
+
+#define CEDE_DEVICE_ID_BYTES 192
+
+struct cede_slot {
+    uint64_t format; /* names the layout, in every version */
+    struct cede_program program;
+    uint64_t launches;
+    int32_t pid; /* in its own PID namespace */
+    uint32_t held;
+    char api[8];
+    char device[CEDE_DEVICE_ID_BYTES];
+    char name[CEDE_NAME_BYTES];
+    char limit[160];   /* why its level is no higher */
+    uint64_t checksum; /* exposes a read that overlapped a write */
+};
+
+enum cede_slot_status {
+    CEDE_SLOT_OK,
+    CEDE_SLOT_NOT_NOW, /* empty or half written */
+    CEDE_SLOT_FOREIGN, /* corrupt, or another version's */
+};
+
+/* Fills in format and checksum, and writes it. Returns false with errno. */
+bool cede_slot_write(int fd, struct cede_slot *slot);
+
+/* Leaves *slot_out alone unless it returns CEDE_SLOT_OK. Strings come back terminated. */
+enum cede_slot_status cede_slot_read(int fd, struct cede_slot *slot_out);
+
+#endif

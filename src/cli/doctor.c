@@ -1,0 +1,122 @@
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "board/board.h"
+#include "cli/load.h"
+#include "cli/nvml.h"
+
+static const char *const level_names[] = {
+    [1] = "window: holds work that has not been handed to the driver",
+    [2] = "gate: holds work that has not begun",
+    [3] = "interrupt: stops a running kernel",
+};
+
+static bool check_board(const struct cede_settings *settings, struct cede_listing *listing_out)
+{
+    *listing_out = (struct cede_listing){0};
+    if (!cede_board_prepare(settings) || !cede_cli_list(settings, listing_out)) {
+        cede_board_log_failure(settings, "");
+        return false;
+    }
+    char dir[PATH_MAX];
+    snprintf(dir, sizeof dir, "%s", settings->dir);
+    cede_text_make_printable(dir);
+    printf("Board: %s (slots in use: %zu)\n", dir, listing_out->count);
+    return true;
+}
+
+static void print_stranger(pid_t pid)
+{
+    char *path = cede_cli_format("/proc/%d/comm", pid), name[64] = "not visible from here";
+    FILE *file = fopen(path, "re");
+    if (file) {
+        if (fgets(name, sizeof name, file))
+            name[strcspn(name, "\n")] = '\0';
+        fclose(file);
+    }
+    cede_text_make_printable(name);
+    printf("  not on this board, so cede cannot order it: PID %d (%s)\n", pid, name);
+    free(path);
+}
+
+static void report_strangers(const struct cede_device *device, const struct cede_listing *listing)
+{
+    pid_t pids[CEDE_NVML_PROCESSES_MAX];
+    int count = cede_nvml_processes(device->identity.id, pids), strangers = 0;
+    for (int i = 0; i < count; i++) {
+        bool known = false;
+        for (size_t j = 0; j < listing->count; j++)
+            known |= listing->slots[j].pid == pids[i] &&
+                     !strcmp(listing->slots[j].device, device->identity.id);
+        if (!known) {
+            print_stranger(pids[i]);
+            strangers++;
+        }
+    }
+    if (count < 0)
+        puts("  other processes: unknown, since NVML (libnvidia-ml.so.1) does not answer");
+    else if (!strangers)
+        puts("  other processes: none outside this board");
+}
+
+/* Runs a real program under cede, and reads from its slot how far it got. */
+static bool report_level(const struct cede_device *device)
+{
+    struct cede_settings board;
+    struct cede_listing listing = {0};
+    struct cede_load load;
+    if (!cede_load_make_board(&board))
+        return false;
+    cede_load_start(&load, &(struct cede_load_plan){device, "probe", 0, 0, &board, "normal"});
+    bool ran = cede_load_read(&load);
+    bool seen = ran && cede_cli_list(&board, &listing) && listing.count == 1;
+    if (seen) {
+        const struct cede_slot *slot = listing.slots;
+        printf("  level %d, %s\n", slot->program.level, level_names[slot->program.level]);
+        if (*slot->limit)
+            printf("  no higher because %s\n", slot->limit);
+    } else {
+        printf("  not scheduled: %s\n", ran ? "cede did not see a trial launch" : load.line);
+    }
+    free(listing.slots);
+    cede_load_finish(&load);
+    cede_load_remove_board(&board);
+    return seen;
+}
+
+static int run(const struct cede_settings *settings, bool json, char **operands)
+{
+    (void)json, (void)operands;
+    static struct cede_device devices[CEDE_DEVICES_MAX];
+    struct cede_listing listing;
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    bool healthy = check_board(settings, &listing);
+    size_t count = cede_load_find_devices(devices);
+    if (!count)
+        puts("No CUDA or OpenCL device was found. Without a GPU, install pocl-opencl-icd.");
+    for (const struct cede_device *device = devices; device < devices + count; device++) {
+        printf("\n%s %d: %s\n  device %s\n", device->api, device->index, device->identity.name,
+               device->identity.id);
+        if (!strcmp(device->api, "cuda"))
+            report_strangers(device, &listing);
+        healthy &= report_level(device);
+    }
+    free(listing.slots);
+    return healthy && count ? 0 : EXIT_FAILURE;
+}
+
+const struct cede_command cede_command_doctor = {
+    .name = "doctor",
+    .summary = "check the devices and the board",
+    .usage = "",
+    .description =
+        "Runs a small kernel under cede on each device, and shows the level of preemption that it\n"
+        "reached and why no higher one. Names the processes on NVIDIA GPUs that are not on the\n"
+        "board. Exits 1 if the board is unusable, or a device is missing or cannot be scheduled.\n",
+    .examples = "  cede doctor\n"
+                "  cede doctor --dir /run/cede\n",
+    .flags = (const char *const[]){"dir", NULL},
+    .failure_status = 2,
+    .run = run,
+};

@@ -1,0 +1,169 @@
+#include <getopt.h>
+#include <libgen.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "cli/cli.h"
+
+#define USAGE_STATUS 2
+#define FAILURE_STATUS 125
+
+enum {
+    OPTION_JSON = 256,
+    OPTION_SETTING, /* plus its row */
+};
+
+static const struct cede_command *const commands[] = {
+    &cede_command_run, &cede_command_ps, &cede_command_doctor, &cede_command_demo, NULL};
+
+char *cede_cli_format(const char *format, ...)
+{
+    char *text;
+    va_list args;
+    va_start(args, format);
+    int length = vasprintf(&text, format, args);
+    va_end(args);
+    if (length < 0) {
+        cede_log("out of memory");
+        exit(FAILURE_STATUS);
+    }
+    return text;
+}
+
+char *cede_cli_path(const char *relative)
+{
+    char self[PATH_MAX];
+    if (!realpath("/proc/self/exe", self)) {
+        cede_log("cannot find where cede is installed: /proc/self/exe: %m");
+        exit(FAILURE_STATUS);
+    }
+    return cede_cli_format("%s/%s", dirname(dirname(self)), relative);
+}
+
+static void print_overview(FILE *to)
+{
+    fputs("Usage: cede COMMAND [OPTIONS]\n\n"
+          "Makes CUDA and OpenCL programs give way to more urgent ones on the same device.\n\n"
+          "Commands:\n",
+          to);
+    for (const struct cede_command *const *command = commands; *command; command++)
+        fprintf(to, "  %-8s%s\n", (*command)->name, (*command)->summary);
+    fputs("\nExamples:\n"
+          "  cede run --priority low  -- python train.py\n"
+          "  cede run --priority high -- python serve.py\n"
+          "  cede ps\n\n"
+          "`cede COMMAND --help` says more, and `cede --version` gives the version.\n",
+          to);
+}
+
+static bool takes(const struct cede_command *command, const struct cede_setting *setting)
+{
+    for (const char *const *flag = command->flags; setting->flag && *flag; flag++)
+        if (!strcmp(*flag, setting->flag))
+            return true;
+    return false;
+}
+
+static void print_help(const struct cede_command *command)
+{
+    printf("Usage: cede %s [OPTIONS]%s\n\n%s\nOptions:\n", command->name, command->usage,
+           command->description);
+    for (int i = 0; i < CEDE_SETTING_COUNT; i++) {
+        const struct cede_setting *row = &cede_setting_table[i];
+        if (takes(command, row))
+            printf("  --%s %s, or %s\n      %s\n", row->flag, row->placeholder, row->variable,
+                   row->help);
+    }
+    if (command->has_json)
+        puts("  --json\n      Print JSON.");
+    printf("  -h, --help\n      Print this text.\n\nExamples:\n%s", command->examples);
+}
+
+/* A flag sets its variable, which is how it reaches the settings and the program. */
+static bool set(const struct cede_setting *row, const char *text)
+{
+    struct cede_settings scratch;
+    const char *expected = row->parse(text, &scratch);
+    if (expected)
+        cede_log("--%s is '%.200s'; expected %s", row->flag, text, expected);
+    return !expected && setenv(row->variable, text, 1) == 0;
+}
+
+static int run_command(const struct cede_command *command, int argc, char **argv)
+{
+    struct option options[CEDE_SETTING_COUNT + 3] = {{"help", no_argument, NULL, 'h'}};
+    struct option *next = options + 1;
+    if (command->has_json)
+        *next++ = (struct option){"json", no_argument, NULL, OPTION_JSON};
+    for (int i = 0; i < CEDE_SETTING_COUNT; i++)
+        if (takes(command, &cede_setting_table[i]))
+            *next++ = (struct option){cede_setting_table[i].flag, required_argument, NULL,
+                                      OPTION_SETTING + i};
+
+    bool json = false;
+    for (int at = optind, option; (option = getopt_long(argc, argv, "+:h", options, NULL)) != -1;
+         at = optind) {
+        if (option == 'h') {
+            print_help(command);
+            return 0;
+        }
+        if (option == ':' || option == '?') {
+            cede_log(option == ':' ? "%s needs a value; see `cede %s --help`"
+                                   : "unknown option %s; see `cede %s --help`",
+                     argv[at], command->name);
+            return command->failure_status;
+        }
+        if (option == OPTION_JSON)
+            json = true;
+        else if (!set(&cede_setting_table[option - OPTION_SETTING], optarg))
+            return command->failure_status;
+    }
+    if (!*command->usage && argv[optind]) {
+        cede_log("unexpected argument '%s'; see `cede %s --help`", argv[optind], command->name);
+        return command->failure_status;
+    }
+    struct cede_settings settings;
+    if (!cede_settings_load(&settings))
+        return command->failure_status;
+    return command->run(&settings, json, argv + optind);
+}
+
+static int dispatch(int argc, char **argv)
+{
+    if (argc < 2) {
+        print_overview(stderr);
+        return USAGE_STATUS;
+    }
+    if (!strcmp(argv[1], "--version")) {
+        puts("cede " CEDE_VERSION);
+        return 0;
+    }
+    bool help = !strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help");
+    if (help && argc == 2) {
+        print_overview(stdout);
+        return 0;
+    }
+    for (const struct cede_command *const *command = commands; *command; command++) {
+        if (strcmp(argv[1 + help], (*command)->name) != 0)
+            continue;
+        if (!help)
+            return run_command(*command, argc - 1, argv + 1);
+        print_help(*command);
+        return 0;
+    }
+    cede_log("unknown command '%s'; see `cede --help`", argv[1 + help]);
+    return USAGE_STATUS;
+}
+
+int main(int argc, char **argv)
+{
+    int status = dispatch(argc, argv);
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        cede_log("cannot write the output: %m");
+        return EXIT_FAILURE;
+    }
+    return status;
+}

@@ -1,0 +1,10 @@
+#include "device/identity.h"
+
+#include <stdio.h>
+
+void cede_identity_set_uuid(struct cede_identity *identity, const uint8_t uuid[CEDE_UUID_BYTES])
+{
+    char *at = identity->id + sprintf(identity->id, "GPU-");
+    for (int i = 0; i < CEDE_UUID_BYTES; i++)
+        at += sprintf(at, i >= 4 && i <= 10 && i % 2 == 0 ? "-%02x" : "%02x", uuid[i]);
+}

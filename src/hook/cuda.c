@@ -1,0 +1,138 @@
+/* Expands cuda.def into wrappers. A program reaches them by linking, through dlsym or through
+ * cuGetProcAddress. */
+#include "sched/cuda.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/params.h"
+#include "device/cuda/driver.h"
+#include "hook/hook.h"
+
+#define PER_THREAD_VERSION 7000 /* the first CUDA with per-thread streams */
+#define MULTI_DEVICE_MAX 64
+
+/* In an action, `call` calls the driver, and `default_stream` is what stream 0 means. */
+#define STREAM(stream) ((stream) ? (stream) : default_stream)
+#define HERE ((const void *)real)
+#define BLOCKS(x, y, z) ((uint64_t)(x) * (uint64_t)(y) * (uint64_t)(z))
+
+#define ACT_WORK(stream, code, size) WORK_, STREAM(stream), ((struct cede_work){code, size})
+#define WORK_(call, stream, work)                  \
+    struct cede_cuda_launch launch;                \
+    cede_cuda_launch_begin(&launch, stream, work); \
+    result = call;                                 \
+    cede_cuda_launch_end(&launch, result == CUDA_SUCCESS)
+
+#define ACT_WAIT() WAIT_,
+#define WAIT_(call, ...)        \
+    result = call;              \
+    if (result == CUDA_SUCCESS) \
+    cede_cuda_note_wait()
+
+#define ACT_WORK_AND_WAIT(size) WORK_AND_WAIT_, ((struct cede_work){HERE, size})
+#define WORK_AND_WAIT_(call, work)     \
+    WORK_(call, default_stream, work); \
+    cede_cuda_note_wait()
+
+/* Work whose stream and shape are in a CUlaunchConfig. */
+#define ACT_CONFIGURED(config, function) CONFIGURED_, config, function
+#define CONFIGURED_(call, config, function)                                         \
+    if (!config)                                                                    \
+        return call;                                                                \
+    uint64_t blocks = BLOCKS(config->gridDimX, config->gridDimY, config->gridDimZ); \
+    WORK_(call, STREAM(config->hStream), ((struct cede_work){function, blocks}))
+
+/* One launch on each of several devices. */
+#define ACT_MULTI_DEVICE(list, count) MULTI_DEVICE_, list, count
+#define MULTI_DEVICE_(call, list, count)                                                \
+    struct cede_cuda_launch launches[MULTI_DEVICE_MAX];                                 \
+    unsigned begun = list ? MIN(count, MULTI_DEVICE_MAX) : 0;                           \
+    for (unsigned i = 0; i < begun; i++)                                                \
+        cede_cuda_launch_begin(&launches[i], STREAM(list[i].hStream),                   \
+                               (struct cede_work){list[i].function, list[i].gridDimX}); \
+    result = call;                                                                      \
+    for (unsigned i = 0; i < begun; i++)                                                \
+    cede_cuda_launch_end(&launches[i], result == CUDA_SUCCESS)
+
+/* While any stream is capturing, cede queries none. An end that fails may still end the capture. */
+#define ACT_BEGIN_CAPTURE() BEGIN_CAPTURE_,
+#define BEGIN_CAPTURE_(call, ...) \
+    cede_cuda_count_capture(1);   \
+    result = call;                \
+    if (result != CUDA_SUCCESS)   \
+    cede_cuda_count_capture(-1)
+
+#define ACT_END_CAPTURE(stream) END_CAPTURE_, STREAM(stream)
+#define END_CAPTURE_(call, stream)                               \
+    bool was_capturing = cede_cuda_stream_is_capturing(stream);  \
+    result = call;                                               \
+    if (was_capturing && !cede_cuda_stream_is_capturing(stream)) \
+    cede_cuda_count_capture(-1)
+
+#define ACT_DESTROY_STREAM(stream) DESTROY_STREAM_, stream
+#define DESTROY_STREAM_(call, stream) \
+    cede_cuda_forget_stream(stream);  \
+    result = call
+
+/* May destroy a context; surely the one given, if that is not NULL. */
+#define ACT_DESTROY_CONTEXT(context) DESTROY_CONTEXT_, context
+#define DESTROY_CONTEXT_(call, context) \
+    cede_cuda_teardown_begin();         \
+    result = call;                      \
+    cede_cuda_teardown_end(result == CUDA_SUCCESS ? context : NULL)
+
+/* Returns a function, which may be one that has a wrapper. */
+#define ACT_LOOK_UP(name, function_out) LOOK_UP_, name, function_out
+#define LOOK_UP_(call, name, function_out)                               \
+    result = call;                                                       \
+    if (result == CUDA_SUCCESS && name && function_out && *function_out) \
+    *function_out = wrap(name, *function_out)
+
+static void *wrap(const char *base_name, void *function);
+
+#define RUN(call, ...) RUN_(call, __VA_ARGS__)
+#define RUN_(call, action, ...) action(call, __VA_ARGS__)
+
+#define WRAPPER(symbol, name, version, flags, stream, action, ...)              \
+    CEDE_EXPORT CUresult symbol(__VA_ARGS__);                                   \
+    CEDE_HOOK_RECORD hook_##symbol = {#symbol, CEDE_CUDA_LIBRARY, symbol, NULL, \
+                                      #name,   version,           flags};       \
+    CUresult symbol(CEDE_PARAMS(__VA_ARGS__))                                   \
+    {                                                                           \
+        CUresult (*real)(__VA_ARGS__) = cede_hook_real(&hook_##symbol);         \
+        CUstream default_stream __attribute__((unused)) = stream;               \
+        CUresult result;                                                        \
+        if (!real)                                                              \
+            return CUDA_ERROR_NOT_FOUND;                                        \
+        RUN(real(CEDE_ARGS(__VA_ARGS__)), ACT_##action);                        \
+        return result;                                                          \
+    }
+
+#define TWIN_none(...)
+#define TWIN_ptsz(symbol, ...) TWIN(symbol##_ptsz, __VA_ARGS__)
+#define TWIN_ptds(symbol, ...) TWIN(symbol##_ptds, __VA_ARGS__)
+#define TWIN(symbol, name, version, ...)                    \
+    WRAPPER(symbol, name, MAX(version, PER_THREAD_VERSION), \
+            CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM, CU_STREAM_PER_THREAD, __VA_ARGS__)
+
+#define HOOK(name, suffix, version, twin, ...)                                                \
+    WRAPPER(name##suffix, name, version, CU_GET_PROC_ADDRESS_LEGACY_STREAM, CU_STREAM_LEGACY, \
+            __VA_ARGS__)                                                                      \
+    TWIN##twin(name##suffix, name, version, __VA_ARGS__)
+#include "hook/cuda.def"
+
+/* One name stands for several functions with different signatures. Asking the driver which of them
+ * it has just returned, rather than working that out, leaves a future variant unwrapped. */
+static void *wrap(const char *base_name, void *function)
+{
+    CUresult (*get)(const char *, void **, int, uint64_t) = cede_hook_real(&hook_cuGetProcAddress);
+    CEDE_HOOK_EACH (hook) {
+        void *variant = NULL;
+        if (get && hook->base_name && !strcmp(hook->base_name, base_name) &&
+            get(base_name, &variant, hook->version, hook->flags) == CUDA_SUCCESS &&
+            variant == function && cede_hook_real(hook))
+            return hook->wrapper;
+    }
+    return function;
+}

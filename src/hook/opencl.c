@@ -1,0 +1,159 @@
+/* Expands opencl.def into an ICD loader's layer, and into preloaded wrappers for loaders without
+ * layers. Once a loader has set up the layer, the wrappers only pass calls on to it. */
+#define CL_USE_DEPRECATED_OPENCL_1_2_APIS
+#include "sched/opencl.h"
+
+#include <CL/cl_layer.h>
+#include <pthread.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/params.h"
+#include "hook/hook.h"
+
+#define ENTRIES (sizeof(cl_icd_dispatch) / sizeof(void *))
+#define HERE ((const void *)__func__)
+
+typedef void(CL_CALLBACK *native_kernel_fn)(void *);
+
+/* What comes after cede, on each of the two routes. */
+static cl_icd_dispatch after_layer, after_preload;
+static atomic_bool layer_active;
+
+static bool can_schedule(const cl_icd_dispatch *cl)
+{
+#define CALL(name) cl->name &&
+    return CEDE_OPENCL_CALLS(CALL) true;
+#undef CALL
+}
+
+static void load_after_preload(void)
+{
+    void *_Atomic cache;
+#define CALL(name) \
+    cache = NULL;  \
+    after_preload.name = cede_dl_real(&cache, CEDE_OPENCL_LIBRARY, #name);
+    CEDE_OPENCL_CALLS(CALL)
+#undef CALL
+}
+
+static bool preload_schedules(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    if (layer_active)
+        return false;
+    pthread_once(&once, load_after_preload);
+    return can_schedule(&after_preload);
+}
+
+static uint64_t volume(cl_uint dimensions, const size_t *sizes)
+{
+    uint64_t product = 1;
+    for (cl_uint i = 0; sizes && dimensions <= 3 && i < dimensions; i++)
+        product *= sizes[i];
+    return product;
+}
+
+#define UNWRAP(...) __VA_ARGS__
+
+/* Opens the definition of the function that both routes call, with `real` as the next in line.
+ * `missing` is the result where no library has the function. */
+#define HOOK(type, name, missing, params, args)                                                 \
+    static type name##_scheduled(const cl_icd_dispatch *cl, type(*real) params, UNWRAP params); \
+    static type CL_API_CALL name##_layer params                                                 \
+    {                                                                                           \
+        return name##_scheduled(&after_layer, after_layer.name, UNWRAP args);                   \
+    }                                                                                           \
+    CEDE_HOOK_RECORD hook_##name = {#name, CEDE_OPENCL_LIBRARY, name, NULL, NULL, 0, 0};        \
+    CEDE_EXPORT type CL_API_CALL name params                                                    \
+    {                                                                                           \
+        type(*real) params = cede_hook_real(&hook_##name);                                      \
+        if (!real)                                                                              \
+            return missing;                                                                     \
+        return preload_schedules() ? name##_scheduled(&after_preload, real, UNWRAP args)        \
+                                   : real args;                                                 \
+    }                                                                                           \
+    static type name##_scheduled(const cl_icd_dispatch *cl __attribute__((unused)),             \
+                                 type(*real) params, UNWRAP params)
+
+#define TAIL_PARAMS cl_uint count, const cl_event *list, cl_event *event
+#define TAIL_ARGS count, list, event
+#define SCHEDULED_TAIL_ARGS enqueue.wait_count, enqueue.wait_list, enqueue.event_out
+#define BEGIN(code, size)                                            \
+    struct cede_opencl_enqueue enqueue = {                           \
+        .wait_count = count, .wait_list = list, .event_out = event}; \
+    cede_opencl_enqueue_begin(&enqueue, cl, a1, (struct cede_work){code, size})
+
+#define ENQUEUE(name, code, size, ...)                                                \
+    HOOK(cl_int, name, CL_INVALID_OPERATION, (CEDE_PARAMS(__VA_ARGS__), TAIL_PARAMS), \
+         (CEDE_ARGS(__VA_ARGS__), TAIL_ARGS))                                         \
+    {                                                                                 \
+        BEGIN(code, size);                                                            \
+        cl_int result = real(CEDE_ARGS(__VA_ARGS__), SCHEDULED_TAIL_ARGS);            \
+        cede_opencl_enqueue_end(&enqueue, result == CL_SUCCESS);                      \
+        return result;                                                                \
+    }
+
+#define MAP(name, size, ...)                                                          \
+    HOOK(void *, name, NULL, (CEDE_PARAMS(__VA_ARGS__), TAIL_PARAMS, cl_int * error), \
+         (CEDE_ARGS(__VA_ARGS__), TAIL_ARGS, error))                                  \
+    {                                                                                 \
+        BEGIN(HERE, size);                                                            \
+        void *result = real(CEDE_ARGS(__VA_ARGS__), SCHEDULED_TAIL_ARGS, error);      \
+        cede_opencl_enqueue_end(&enqueue, result != NULL);                            \
+        return result;                                                                \
+    }
+
+#define WATCH(name, type, missing, before, after, ...)                              \
+    HOOK(type, name, missing, (CEDE_PARAMS(__VA_ARGS__)), (CEDE_ARGS(__VA_ARGS__))) \
+    {                                                                               \
+        before;                                                                     \
+        type result = real(CEDE_ARGS(__VA_ARGS__));                                 \
+        after;                                                                      \
+        return result;                                                              \
+    }
+
+#include "hook/opencl.def"
+#undef ENQUEUE
+#undef MAP
+#undef WATCH
+
+CEDE_EXPORT cl_int CL_API_CALL clGetLayerInfo(cl_layer_info what, size_t size_bytes, void *value,
+                                              size_t *size_bytes_out)
+{
+    static const cl_layer_api_version version = CL_LAYER_API_VERSION_100;
+    static const char name[] = "cede";
+    if (what != CL_LAYER_API_VERSION && what != CL_LAYER_NAME)
+        return CL_INVALID_VALUE;
+    size_t needed_bytes = what == CL_LAYER_NAME ? sizeof name : sizeof version;
+    if (value && size_bytes < needed_bytes)
+        return CL_INVALID_VALUE;
+    if (value)
+        memcpy(value, what == CL_LAYER_NAME ? (const void *)name : &version, needed_bytes);
+    if (size_bytes_out)
+        *size_bytes_out = needed_bytes;
+    return CL_SUCCESS;
+}
+
+CEDE_EXPORT cl_int CL_API_CALL clInitLayer(cl_uint entries, const cl_icd_dispatch *target,
+                                           cl_uint *entries_out, const cl_icd_dispatch **layer_out)
+{
+    static cl_icd_dispatch layer;
+    if (!target || !entries_out || !layer_out)
+        return CL_INVALID_VALUE;
+    if (layer_active)
+        return CL_INVALID_OPERATION; /* it cannot stand in two chains */
+    *entries_out = MIN(entries, (cl_uint)ENTRIES);
+    memcpy(&after_layer, target, *entries_out * sizeof(void *));
+    layer = after_layer;
+    *layer_out = &layer;
+    if (!can_schedule(&after_layer))
+        return CL_SUCCESS;
+
+#define ENQUEUE(name, ...) layer.name = after_layer.name ? name##_layer : NULL;
+#define MAP ENQUEUE
+#define WATCH ENQUEUE
+#include "hook/opencl.def"
+    layer_active = true;
+    return CL_SUCCESS;
+}

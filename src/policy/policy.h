@@ -1,0 +1,47 @@
+/* A policy is a pure function from a snapshot of one device's programs to a verdict. Every program
+ * computes it for itself alone, so it has to be safe when their snapshots differ or are stale. */
+#ifndef CEDE_POLICY_POLICY_H
+#define CEDE_POLICY_POLICY_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum cede_want {
+    CEDE_WANT_NOTHING,
+    CEDE_WANT_BURST,     /* one short run of work: a long timeslice will do */
+    CEDE_WANT_EXCLUSIVE, /* long work, or work with pauses in which the device would be lost */
+};
+
+/* What a policy knows of a program. It is part of a slot, so its layout belongs to the board. */
+struct cede_program {
+    uint64_t job;
+    uint64_t lease_ns; /* when its want lapses unless renewed */
+    int32_t priority;
+    uint16_t level;
+    uint16_t want; /* enum cede_want */
+};
+
+struct cede_snapshot {
+    struct cede_program self;
+    uint64_t blocked_since_ns; /* since when the verdicts have said `blocked`, else now */
+    const struct cede_program *peers;
+    size_t peer_count;
+};
+
+struct cede_verdict {
+    bool blocked;      /* someone else should have the device */
+    bool hold;         /* blocked, and it is not time for a relief turn */
+    bool outranked;    /* a program of higher priority is present, busy or not */
+    bool awaited;      /* others are held while this one is busy, so it should notice idling soon */
+    uint32_t slice_us; /* the timeslice at level 3; 0 for the driver's default */
+    uint64_t until_ns; /* when the verdict may change with the snapshot unchanged */
+};
+
+/* True if a program wants the device but has stopped renewing its lease. A lease too far ahead
+ * comes from a broken peer, and counts the same. */
+bool cede_program_is_stopped(const struct cede_program *program, uint64_t now_ns);
+
+struct cede_verdict cede_policy_priority(const struct cede_snapshot *snapshot, uint64_t now_ns);
+
+#endif

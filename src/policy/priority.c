@@ -1,0 +1,89 @@
+/* Strict priority, with relief turns so that nobody starves. */
+#include "policy/policy.h"
+
+#include <sys/param.h>
+
+#include "base/hash.h"
+#include "base/tuning.h"
+
+bool cede_program_is_stopped(const struct cede_program *program, uint64_t now_ns)
+{
+    return program->want != CEDE_WANT_NOTHING &&
+           (program->lease_ns <= now_ns || program->lease_ns - now_ns > 2 * CEDE_LEASE_NS);
+}
+
+/* Each turn ranks all jobs by lot, the same way on every device. Going round a device's own list
+ * instead would let two multi-GPU jobs each win one card and spin in their collectives. */
+static uint64_t lot(uint64_t job, uint64_t now_ns)
+{
+    return cede_hash(job, now_ns / CEDE_TURN_NS);
+}
+
+/* The program with the long timeslice: the only one of the top priority, if it is at level 3. */
+static const struct cede_program *find_leader(const struct cede_snapshot *snapshot, uint64_t now_ns)
+{
+    const struct cede_program *top = &snapshot->self;
+    bool tied = false;
+    for (size_t i = 0; i < snapshot->peer_count; i++) {
+        const struct cede_program *peer = &snapshot->peers[i];
+        if (cede_program_is_stopped(peer, now_ns) || peer->priority < top->priority)
+            continue;
+        tied = peer->priority == top->priority;
+        top = peer;
+    }
+    return !tied && top->level == 3 ? top : NULL;
+}
+
+struct cede_verdict cede_policy_priority(const struct cede_snapshot *snapshot, uint64_t now_ns)
+{
+    const struct cede_program *self = &snapshot->self, *leader = find_leader(snapshot, now_ns);
+    struct cede_verdict verdict = {.until_ns = CEDE_NEVER};
+    bool has_lower = false, has_rival = false, lost_turn = false, sibling_busy = false;
+
+    for (size_t i = 0; i < snapshot->peer_count; i++) {
+        const struct cede_program *peer = &snapshot->peers[i];
+        if (cede_program_is_stopped(peer, now_ns))
+            continue;
+        bool busy = peer->want != CEDE_WANT_NOTHING;
+        if (peer->priority < self->priority) {
+            has_lower = true;
+            continue;
+        }
+        if (busy)
+            verdict.until_ns = MIN(verdict.until_ns, peer->lease_ns);
+        if (peer->priority > self->priority) {
+            /* Timeslices alone serve one burst of the leader's, with no control on its path. */
+            bool sliced = peer == leader && self->level == 3 && peer->want == CEDE_WANT_BURST;
+            verdict.outranked = true;
+            verdict.blocked |= busy && !sliced;
+        } else if (peer->job == self->job) {
+            sibling_busy |= busy;
+        } else {
+            has_rival = true;
+            lost_turn |= busy && lot(peer->job, now_ns) > lot(self->job, now_ns);
+        }
+    }
+
+    /* Below an urgent program equals take turns, so that it waits for one of them, not for each. */
+    bool takes_turns = verdict.outranked && has_rival;
+    if (takes_turns) {
+        verdict.blocked |= lost_turn;
+        verdict.until_ns = MIN(verdict.until_ns, (now_ns / CEDE_TURN_NS + 1) * CEDE_TURN_NS);
+    }
+    verdict.awaited = has_lower || takes_turns;
+
+    if (verdict.blocked) {
+        const uint64_t period_ns = CEDE_HOLD_LIMIT_NS + CEDE_RELIEF_NS;
+        uint64_t phase_ns = (now_ns - snapshot->blocked_since_ns) % period_ns;
+        verdict.hold = phase_ns < CEDE_HOLD_LIMIT_NS;
+        uint64_t left_ns = (verdict.hold ? CEDE_HOLD_LIMIT_NS : period_ns) - phase_ns;
+        verdict.until_ns = MIN(verdict.until_ns, now_ns + left_ns);
+    }
+
+    bool relieved = verdict.blocked && !verdict.hold;
+    if (verdict.outranked && !relieved)
+        verdict.slice_us = sibling_busy ? CEDE_SLICE_SHARED_US : CEDE_SLICE_FLOOR_US;
+    else if (leader == self && has_lower)
+        verdict.slice_us = CEDE_SLICE_LONG_US;
+    return verdict;
+}

@@ -1,0 +1,126 @@
+#include "sched/cuda_context.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/tuning.h"
+#include "device/nvidia/channels.h"
+#include "sched/cuda_window.h"
+
+struct cede_table cede_cuda_devices;
+static struct cede_table contexts;
+
+static void control(void *backend, bool hold, uint32_t slice_us)
+{
+    struct cede_cuda_device *device = backend;
+    CEDE_TABLE_EACH (struct cede_cuda_context, context, &contexts)
+        if (context->device == device)
+            atomic_store_explicit(context->gate, hold, memory_order_relaxed);
+
+    /* The agent may get here before the claim's creation has returned. */
+    struct cede_claim *claim = device->entry.key ? device->claim : NULL;
+    if (!claim)
+        return;
+    /* Below level 3 this undoes, or goes on trying to undo, whatever was applied before. */
+    bool steering = cede_claim_state(claim)->level == 3;
+    if (!cede_channels_steer((uint8_t *)device->card.bytes, steering && hold,
+                             steering ? slice_us : 0))
+        cede_claim_lower(claim, 2, "the driver refused a control on this process's channels");
+}
+
+static struct cede_cuda_device *get_device(CUdevice ordinal, void (*poll)(void *device))
+{
+    static struct cede_claim_ops ops = {
+        .api = "cuda", .level = 3, .limit = "", .control = control, .poll_ns = CEDE_CUDA_POLL_NS};
+    uint64_t key = (uint64_t)ordinal + 1;
+    struct cede_cuda_device *device = cede_table_find(&cede_cuda_devices, key);
+    if (device)
+        return device;
+    device = cede_table_vacancy(&cede_cuda_devices, key, sizeof *device);
+    if (!device)
+        return NULL;
+    if (!ops.poll)
+        ops.poll = poll;
+    struct cede_identity identity;
+    if (cede_cuda_identify(ordinal, &identity) &&
+        cede_cuda.cuDeviceGetUuid(&device->card, ordinal) == CUDA_SUCCESS)
+        device->claim = cede_claim_create(&ops, device, &identity);
+    cede_entry_set_key(&device->entry, key);
+    return device;
+}
+
+static void try_level_3(struct cede_cuda_device *device, CUdevice ordinal)
+{
+    if (cede_claim_state(device->claim)->level < 3)
+        return;
+    int mps = 0;
+    cede_cuda.cuDeviceGetAttribute(&mps, CU_DEVICE_ATTRIBUTE_MPS_ENABLED, ordinal);
+    const char *why = mps ? "under MPS the server owns the channel group"
+                          : cede_channels_adopt((uint8_t *)device->card.bytes);
+    if (why)
+        cede_claim_lower(device->claim, 2, why);
+}
+
+static struct cede_cuda_context *add_context(CUcontext handle, unsigned long long id,
+                                             void (*poll)(void *device))
+{
+    CUdevice ordinal;
+    if (cede_cuda.cuCtxGetDevice(&ordinal) != CUDA_SUCCESS)
+        return NULL;
+    struct cede_cuda_device *device = get_device(ordinal, poll);
+    if (!device || !device->claim)
+        return NULL;
+    struct cede_cuda_context *context =
+        cede_table_vacancy(&contexts, (uintptr_t)handle, sizeof *context);
+    if (context && !context->gate)
+        context->gate = aligned_alloc((size_t)getpagesize(), (size_t)getpagesize());
+    if (!context || !context->gate)
+        return NULL;
+    try_level_3(device, ordinal);
+    atomic_store_explicit(context->gate, cede_claim_state(device->claim)->held,
+                          memory_order_relaxed);
+    context->id = id;
+    context->gate_address = 0;
+    context->device = device;
+    cede_entry_set_key(&context->entry, (uintptr_t)handle);
+    return context;
+}
+
+struct cede_cuda_context *cede_cuda_context_get(CUcontext handle, void (*poll)(void *device))
+{
+    unsigned long long id;
+    if (cede_cuda.cuCtxGetId(handle, &id) != CUDA_SUCCESS)
+        return NULL;
+    struct cede_cuda_context *context = cede_table_find(&contexts, (uintptr_t)handle);
+    if (context && context->id == id)
+        return context;
+    cede_cuda_context_forget(handle);
+    struct cede_cuda_visit visit = cede_cuda_enter(handle);
+    context = add_context(handle, id, poll);
+    cede_cuda_leave(visit);
+    return context;
+}
+
+void cede_cuda_context_forget(CUcontext handle)
+{
+    struct cede_cuda_context *context = cede_table_find(&contexts, (uintptr_t)handle);
+    if (!context)
+        return;
+    cede_cuda_window_free_spares(context);
+    cede_entry_set_key(&context->entry, 0);
+}
+
+bool cede_cuda_context_gate(struct cede_cuda_context *context, CUstream stream)
+{
+    CUdeviceptr address = context->gate_address;
+    if (!address) {
+        /* Another thread may have registered it just now; the second call tells. */
+        cede_cuda.cuMemHostRegister_v2(context->gate, (size_t)getpagesize(),
+                                       CU_MEMHOSTREGISTER_DEVICEMAP);
+        if (cede_cuda.cuMemHostGetDevicePointer_v2(&address, context->gate, 0) != CUDA_SUCCESS)
+            return false;
+        context->gate_address = address;
+    }
+    return cede_cuda.cuStreamWaitValue32_v2(stream, address, 0, CU_STREAM_WAIT_VALUE_EQ) ==
+           CUDA_SUCCESS;
+}

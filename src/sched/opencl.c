@@ -1,0 +1,444 @@
+#include "sched/opencl.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/queue.h>
+
+#include "base/hash.h"
+#include "base/table.h"
+#include "base/tuning.h"
+#include "sched/claim.h"
+
+struct cede_opencl_command {
+    TAILQ_ENTRY(cede_opencl_command) link;
+    struct cede_work work;
+    uint32_t estimate_ns;
+    uint64_t released_ns; /* 0 while it waits */
+    cl_event gate;        /* NULL once open, or if it follows the gate of the one before it */
+    cl_event event;       /* NULL until the driver has it */
+    bool unordered;       /* its gate opens however full the window is */
+};
+
+TAILQ_HEAD(commands, cede_opencl_command);
+
+struct device {
+    struct cede_entry entry;
+    struct cede_claim *claim; /* NULL if it runs unscheduled */
+};
+
+struct cede_opencl_queue {
+    struct cede_entry entry;
+    struct device *_Atomic device; /* NULL until the rest is set up */
+
+    pthread_mutex_t lock; /* guards the rest; the driver's callbacks take it */
+    const cl_icd_dispatch *cl;
+    cl_context context;
+    bool in_order;
+    bool doubtful; /* it has been released, so its handle may be another queue's by now */
+    struct commands flying, waiting, spare;
+    unsigned flying_count, spare_count, enqueuing;
+    uint64_t flying_ns, segment_ns, last_finish_ns;
+};
+
+#define SPARES_MAX 64
+
+static pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER; /* taken before a queue's lock */
+static struct cede_table queues, devices;
+static atomic_int unset_user_events;
+
+/* Level 1 keeps two commands or a window's worth in flight. Level 2, where a hold may come, opens
+ * a gate only as the work before it ends. */
+static bool may_start(const struct cede_opencl_queue *queue, bool unordered)
+{
+    const struct cede_claim_state *state = cede_claim_state(queue->device->claim);
+    if (state->held)
+        return false;
+    if (unordered)
+        return true;
+    if (state->level >= 2 && state->outranked)
+        return queue->flying_ns < CEDE_SEGMENT_NS;
+    return queue->flying_count < 2 || queue->flying_ns < CEDE_WINDOW_NS;
+}
+
+static void start(struct cede_opencl_queue *queue, struct cede_opencl_command *command)
+{
+    TAILQ_INSERT_TAIL(&queue->flying, command, link);
+    queue->flying_count++;
+    queue->flying_ns += command->estimate_ns;
+    command->released_ns = cede_now_ns();
+}
+
+static void open_gate(const cl_icd_dispatch *cl, cl_event gate)
+{
+    cl->clSetUserEventStatus(gate, CL_COMPLETE);
+    cl->clReleaseEvent(gate);
+}
+
+/* Starts what may start. It drops the lock around each gate, since that may run callbacks. */
+static void advance(struct cede_opencl_queue *queue)
+{
+    for (;;) {
+        struct cede_opencl_command *command = TAILQ_FIRST(&queue->waiting);
+        if (!command || (command->gate && !may_start(queue, command->unordered)))
+            return;
+        cl_event gate = command->gate;
+        const cl_icd_dispatch *cl = queue->cl;
+        command->gate = NULL;
+        TAILQ_REMOVE(&queue->waiting, command, link);
+        start(queue, command);
+        if (gate) {
+            pthread_mutex_unlock(&queue->lock);
+            open_gate(cl, gate);
+            pthread_mutex_lock(&queue->lock);
+        }
+    }
+}
+
+/* Ends a command that has completed, failed or been refused. Called with the lock, and drops it. */
+static void finish_and_unlock(struct cede_opencl_queue *queue, struct cede_opencl_command *command)
+{
+    const cl_icd_dispatch *cl = queue->cl;
+    struct cede_claim *claim = queue->device->claim;
+    cl_event gate = command->gate, event = command->event;
+    if (command->released_ns) {
+        TAILQ_REMOVE(&queue->flying, command, link);
+        queue->flying_count--;
+        queue->flying_ns -= command->estimate_ns;
+    } else {
+        TAILQ_REMOVE(&queue->waiting, command, link);
+    }
+    if (queue->spare_count < SPARES_MAX) {
+        TAILQ_INSERT_HEAD(&queue->spare, command, link);
+        queue->spare_count++;
+    } else {
+        free(command);
+    }
+    advance(queue);
+    pthread_mutex_unlock(&queue->lock);
+
+    /* The gate goes first: PoCL's would otherwise still point to a failed command's freed event. */
+    if (gate)
+        open_gate(cl, gate);
+    if (event)
+        cl->clReleaseEvent(event);
+    cede_claim_end(claim);
+}
+
+static struct cede_opencl_command *find_in(struct commands *commands, cl_event event)
+{
+    struct cede_opencl_command *command;
+    TAILQ_FOREACH (command, commands, link)
+        if (command->event == event)
+            break;
+    return command;
+}
+
+/* Goes by the event, since for a failed command a poll may have got there first. */
+static void CL_CALLBACK on_finished(cl_event event, cl_int status, void *data)
+{
+    struct cede_opencl_queue *queue = data;
+    pthread_mutex_lock(&queue->lock);
+    struct cede_opencl_command *command = find_in(&queue->flying, event);
+    if (command && status == CL_COMPLETE) {
+        uint64_t now_ns = cede_now_ns();
+        uint64_t started_ns =
+            MAX(command->released_ns, queue->in_order ? queue->last_finish_ns : 0);
+        cede_duration_learn(command->work, now_ns - started_ns);
+        queue->last_finish_ns = now_ns;
+    }
+    if (!command)
+        command = find_in(&queue->waiting, event);
+    if (command)
+        finish_and_unlock(queue, command);
+    else
+        pthread_mutex_unlock(&queue->lock);
+}
+
+/* Some drivers, PoCL among them, never call back for a command that failed. */
+static bool finish_oldest_if_failed(struct cede_opencl_queue *queue)
+{
+    pthread_mutex_lock(&queue->lock);
+    advance(queue);
+    const cl_icd_dispatch *cl = queue->cl;
+    struct cede_opencl_command *oldest = TAILQ_FIRST(&queue->flying);
+    cl_event event = oldest ? oldest->event : NULL;
+    if (event)
+        cl->clRetainEvent(event);
+    pthread_mutex_unlock(&queue->lock);
+    if (!event)
+        return false;
+
+    cl_int status = CL_QUEUED;
+    cl->clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status, &status, NULL);
+    if (status < 0)
+        on_finished(event, status, queue);
+    cl->clReleaseEvent(event);
+    return status < 0;
+}
+
+static void poll_device(void *device)
+{
+    CEDE_TABLE_EACH (struct cede_opencl_queue, queue, &queues)
+        while (queue->device == device && finish_oldest_if_failed(queue))
+            continue;
+}
+
+static struct device *get_device(const cl_icd_dispatch *cl, cl_device_id handle)
+{
+    static const struct cede_claim_ops ops = {
+        .api = "opencl",
+        .level = 2,
+        .limit = "cede does not interrupt OpenCL kernels",
+        .poll = poll_device,
+        .poll_ns = CEDE_HEARTBEAT_NS,
+    };
+    struct cede_identity identity;
+    if (!cede_opencl_identify(cl, handle, &identity))
+        return NULL;
+    uint64_t key = cede_hash_text(identity.id);
+    struct device *device = cede_table_find(&devices, key);
+    if (device)
+        return device;
+    device = cede_table_vacancy(&devices, key, sizeof *device);
+    if (device) {
+        device->claim = cede_claim_create(&ops, device, &identity);
+        cede_entry_set_key(&device->entry, key);
+    }
+    return device;
+}
+
+static bool is_empty(const struct cede_opencl_queue *queue)
+{
+    return TAILQ_EMPTY(&queue->flying) && TAILQ_EMPTY(&queue->waiting);
+}
+
+/* Vacates the entries of released queues once their work has ended. */
+static void sweep(void)
+{
+    CEDE_TABLE_EACH (struct cede_opencl_queue, queue, &queues) {
+        if (!queue->device)
+            continue;
+        pthread_mutex_lock(&queue->lock);
+        if (queue->doubtful && is_empty(queue))
+            cede_entry_set_key(&queue->entry, 0);
+        pthread_mutex_unlock(&queue->lock);
+    }
+}
+
+#define GET(cl, handle, what, type, value_out) \
+    ((cl)->clGetCommandQueueInfo(handle, what, sizeof(type), value_out, NULL) == CL_SUCCESS)
+
+/* Learns a queue, or checks a doubtful one. Commands keep their queue alive, so an entry that still
+ * has some is for the same queue, or is about to be called back for the last time. */
+static void learn_queue(const cl_icd_dispatch *cl, cl_command_queue handle)
+{
+    cl_context context;
+    cl_device_id device_handle;
+    cl_command_queue_properties properties;
+    if (!GET(cl, handle, CL_QUEUE_CONTEXT, cl_context, &context) ||
+        !GET(cl, handle, CL_QUEUE_DEVICE, cl_device_id, &device_handle) ||
+        !GET(cl, handle, CL_QUEUE_PROPERTIES, cl_command_queue_properties, &properties))
+        return;
+    struct device *device = get_device(cl, device_handle);
+    if (!device)
+        return;
+    struct cede_opencl_queue *queue = cede_table_find(&queues, (uintptr_t)handle);
+    if (!queue) {
+        sweep();
+        queue = cede_table_vacancy(&queues, (uintptr_t)handle, sizeof *queue);
+    }
+    if (!queue)
+        return;
+    if (!queue->device) {
+        pthread_mutex_init(&queue->lock, NULL);
+        TAILQ_INIT(&queue->flying);
+        TAILQ_INIT(&queue->waiting);
+        TAILQ_INIT(&queue->spare);
+    }
+    pthread_mutex_lock(&queue->lock);
+    if (is_empty(queue) || queue->device == device) {
+        queue->cl = cl;
+        queue->context = context;
+        queue->in_order = !(properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE);
+        queue->doubtful = false;
+        queue->device = device;
+        cede_entry_set_key(&queue->entry, (uintptr_t)handle);
+    }
+    pthread_mutex_unlock(&queue->lock);
+}
+
+static struct cede_opencl_queue *lock_known_queue(cl_command_queue handle)
+{
+    struct cede_opencl_queue *queue = cede_table_find(&queues, (uintptr_t)handle);
+    if (!queue)
+        return NULL;
+    pthread_mutex_lock(&queue->lock);
+    if (queue->entry.key == (uintptr_t)handle && !queue->doubtful)
+        return queue;
+    pthread_mutex_unlock(&queue->lock);
+    return NULL;
+}
+
+static struct cede_opencl_queue *lock_queue(const cl_icd_dispatch *cl, cl_command_queue handle)
+{
+    struct cede_opencl_queue *queue = lock_known_queue(handle);
+    if (queue)
+        return queue;
+    int saved = errno;
+    pthread_mutex_lock(&table_lock);
+    learn_queue(cl, handle);
+    pthread_mutex_unlock(&table_lock);
+    errno = saved;
+    return lock_known_queue(handle);
+}
+
+static struct cede_opencl_command *new_command(struct cede_opencl_queue *queue,
+                                               struct cede_work work)
+{
+    struct cede_opencl_command *command = TAILQ_FIRST(&queue->spare);
+    if (command) {
+        TAILQ_REMOVE(&queue->spare, command, link);
+        queue->spare_count--;
+    } else {
+        command = malloc(sizeof *command);
+    }
+    if (command)
+        *command = (struct cede_opencl_command){.work = work,
+                                                .estimate_ns = cede_duration_estimate_ns(work)};
+    return command;
+}
+
+/* Puts a command in its queue's books. Returns false if that takes a gate and it has none. */
+static bool place(struct cede_opencl_queue *queue, struct cede_opencl_command *command,
+                  cl_event gate)
+{
+    /* A gate may wait only for commands that surely do not wait for it. That is unknown when two
+     * threads enqueue at once, and when an out-of-order queue may be stuck on a user event. */
+    command->unordered = queue->enqueuing > 0 || (!queue->in_order && unset_user_events > 0);
+    bool first = TAILQ_EMPTY(&queue->waiting);
+    if (first && may_start(queue, command->unordered)) {
+        start(queue, command);
+    } else if (!first && queue->in_order && !command->unordered &&
+               queue->segment_ns + command->estimate_ns <= CEDE_SEGMENT_NS) {
+        queue->segment_ns += command->estimate_ns;
+        TAILQ_INSERT_TAIL(&queue->waiting, command, link);
+    } else if (gate) {
+        command->gate = gate;
+        queue->segment_ns = command->estimate_ns;
+        TAILQ_INSERT_TAIL(&queue->waiting, command, link);
+    } else {
+        return false;
+    }
+    queue->enqueuing++;
+    return true;
+}
+
+/* Makes a gate and a wait list that ends in it. The gate has one reference for the enqueue and one
+ * for the command, which may be released before the driver has seen it. */
+static bool make_gate(struct cede_opencl_enqueue *enqueue, const cl_icd_dispatch *cl,
+                      cl_context context)
+{
+    cl_event *list = enqueue->short_list;
+    if (enqueue->wait_count >= CEDE_SHORT_WAIT_LIST)
+        list = enqueue->long_list = calloc(enqueue->wait_count + (size_t)1, sizeof(cl_event));
+    enqueue->gate = list ? cl->clCreateUserEvent(context, NULL) : NULL;
+    if (!enqueue->gate)
+        return false;
+    cl->clRetainEvent(enqueue->gate);
+    if (enqueue->wait_count)
+        memcpy(list, enqueue->wait_list, enqueue->wait_count * sizeof(cl_event));
+    list[enqueue->wait_count++] = enqueue->gate;
+    enqueue->wait_list = list;
+    return true;
+}
+
+void cede_opencl_enqueue_begin(struct cede_opencl_enqueue *enqueue, const cl_icd_dispatch *cl,
+                               cl_command_queue handle, struct cede_work work)
+{
+    enqueue->cl = cl;
+    /* Bad arguments go to the driver as they are, for its own error. */
+    if (cede_forked || !handle || !enqueue->wait_count != !enqueue->wait_list)
+        return;
+    struct cede_opencl_queue *queue = lock_queue(cl, handle);
+    if (!queue)
+        return;
+    struct cede_claim *claim = queue->device->claim;
+    struct cede_opencl_command *command = claim ? new_command(queue, work) : NULL;
+    if (!command) {
+        pthread_mutex_unlock(&queue->lock);
+        return;
+    }
+    cede_claim_begin(claim);
+    bool placed = place(queue, command, NULL), gate_taken = false;
+    if (!placed) {
+        cl_context context = queue->context;
+        pthread_mutex_unlock(&queue->lock);
+        make_gate(enqueue, cl, context);
+        pthread_mutex_lock(&queue->lock);
+        placed = queue->entry.key == (uintptr_t)handle && place(queue, command, enqueue->gate);
+        gate_taken = command->gate;
+    }
+    pthread_mutex_unlock(&queue->lock);
+    if (enqueue->gate && !gate_taken)
+        open_gate(cl, enqueue->gate);
+
+    enqueue->queue = queue;
+    if (placed) {
+        enqueue->command = command;
+        enqueue->program_event_out = enqueue->event_out;
+        enqueue->event_out = &enqueue->event;
+    } else {
+        free(command);
+        cede_claim_end(claim);
+    }
+}
+
+void cede_opencl_enqueue_end(struct cede_opencl_enqueue *enqueue, bool enqueued)
+{
+    struct cede_opencl_queue *queue = enqueue->queue;
+    const cl_icd_dispatch *cl = enqueue->cl;
+    if (enqueue->gate)
+        cl->clReleaseEvent(enqueue->gate);
+    free(enqueue->long_list);
+    if (!enqueue->command)
+        return;
+
+    /* A blocking call may fail and still have made an event. */
+    cl_event event = enqueue->event;
+    if (event && enqueue->program_event_out) {
+        cl->clRetainEvent(event);
+        *enqueue->program_event_out = event;
+    }
+    pthread_mutex_lock(&queue->lock);
+    queue->enqueuing--;
+    enqueue->command->event = event;
+    if (!enqueued || !event) {
+        finish_and_unlock(queue, enqueue->command);
+        return;
+    }
+    cede_claim_count_launch(queue->device->claim);
+    /* Once the lock is dropped, a poll may find it failed and release the command's reference. */
+    cl->clRetainEvent(event);
+    pthread_mutex_unlock(&queue->lock);
+    cl_int error = cl->clSetEventCallback(event, CL_COMPLETE, on_finished, queue);
+    if (error != CL_SUCCESS)
+        on_finished(event, error, queue);
+    cl->clReleaseEvent(event);
+}
+
+void cede_opencl_forget_queue(cl_command_queue handle)
+{
+    struct cede_opencl_queue *queue = cede_forked || !handle ? NULL : lock_known_queue(handle);
+    if (queue) {
+        queue->doubtful = true;
+        pthread_mutex_unlock(&queue->lock);
+    }
+}
+
+void cede_opencl_count_user_event(int change)
+{
+    unset_user_events += change;
+}

@@ -1,0 +1,38 @@
+/* Schedules a program's OpenCL queues. Every command goes to the driver at once, on the caller's
+ * thread. One that must not start yet gets a gate: a user event, added to its wait list. Completion
+ * callbacks open the gates in order, as the window allows. */
+#ifndef CEDE_SCHED_OPENCL_H
+#define CEDE_SCHED_OPENCL_H
+
+#include "device/opencl/api.h"
+#include "launch/durations.h"
+
+#define CEDE_SHORT_WAIT_LIST 16
+
+/* Lives on the caller's stack for the length of one enqueue. The caller sets the first three
+ * members to the program's arguments and the rest to zero, calls begin, and passes what the three
+ * then are to the driver. */
+struct cede_opencl_enqueue {
+    cl_uint wait_count;
+    const cl_event *wait_list;
+    cl_event *event_out;
+
+    const cl_icd_dispatch *cl;
+    struct cede_opencl_queue *queue;
+    struct cede_opencl_command *command; /* NULL if it goes unscheduled */
+    cl_event gate, event, *program_event_out;
+    cl_event *long_list, short_list[CEDE_SHORT_WAIT_LIST];
+};
+
+/* Neither blocks. cl must stay valid for good, and must not lead back to the hooks. */
+void cede_opencl_enqueue_begin(struct cede_opencl_enqueue *enqueue, const cl_icd_dispatch *cl,
+                               cl_command_queue handle, struct cede_work work);
+void cede_opencl_enqueue_end(struct cede_opencl_enqueue *enqueue, bool enqueued);
+
+/* Call before a queue is released, since its handle may then come to mean another queue. */
+void cede_opencl_forget_queue(cl_command_queue handle);
+
+/* Call with 1 when the program has made a user event, and with -1 when it has set one. */
+void cede_opencl_count_user_event(int change);
+
+#endif
