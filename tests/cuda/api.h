@@ -1,0 +1,61 @@
+/* The driver API as the test driver defines it and the test program calls it. */
+#ifndef TESTS_CUDA_API_H
+#define TESTS_CUDA_API_H
+
+#include "device/cuda/types.h"
+
+typedef struct CUkern_st *CUkernel;
+typedef struct CUlib_st *CUlibrary;
+typedef unsigned CUjit_option;
+typedef unsigned CUlibraryOption;
+
+struct CUlaunchAttribute_st {
+    unsigned id;
+    union {
+        int cooperative;
+        uint64_t space[8];
+    } value;
+};
+
+enum {
+    CUDA_ERROR_INVALID_VALUE = 1,
+    CUDA_ERROR_NOT_INITIALIZED = 3,
+    CUDA_ERROR_NO_DEVICE = 100,
+    CUDA_ERROR_INVALID_DEVICE = 101,
+    CUDA_ERROR_INVALID_CONTEXT = 201,
+    CUDA_ERROR_INVALID_HANDLE = 400,
+    CUDA_ERROR_ILLEGAL_STATE = 401,
+    CUDA_ERROR_CONTEXT_IS_DESTROYED = 709,
+    CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED = 712,
+    CUDA_ERROR_LAUNCH_FAILED = 719,
+    CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE = 720,
+    CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED = 900,
+    CUDA_ERROR_STREAM_CAPTURE_INVALIDATED = 901,
+    CUDA_ERROR_STREAM_CAPTURE_IMPLICIT = 906,
+    CUDA_ERROR_CAPTURED_EVENT = 907,
+    CU_GET_PROC_ADDRESS_SUCCESS = 0,
+    CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND = 1,
+    CU_GET_PROC_ADDRESS_VERSION_NOT_SUFFICIENT = 2,
+    CU_LAUNCH_ATTRIBUTE_COOPERATIVE = 2,
+    CU_MEMHOSTALLOC_DEVICEMAP = 2,
+    CU_STREAM_CAPTURE_MODE_GLOBAL = 0,
+    CU_STREAM_CAPTURE_STATUS_ACTIVE = 1,
+    CU_STREAM_CAPTURE_STATUS_INVALIDATED = 2,
+    CU_STREAM_DEFAULT = 0,
+    CU_STREAM_WAIT_VALUE_GEQ = 0,
+};
+
+#ifndef API_LINKAGE
+#define API_LINKAGE
+#endif
+#define CALL(name, suffix, version, ...) API_LINKAGE CUresult name##suffix(__VA_ARGS__);
+#define HOOK(name, suffix, version, twin, action, ...) \
+    API_LINKAGE CUresult name##suffix(__VA_ARGS__);    \
+    API_LINKAGE CUresult name##suffix##twin(__VA_ARGS__);
+#include "api.def"
+#include "device/cuda/calls.def"
+#include "hook/cuda.def"
+#undef CALL
+#undef HOOK
+
+#endif

@@ -1,0 +1,156 @@
+/* A libcuda.so.1 for tests: its streams run host functions, in the order that CUDA promises.
+ * It aborts on what the real driver leaves undefined, such as the use of a destroyed handle.
+ *
+ *   TEST_DRIVER_DEVICES   how many devices there are; 1 if unset
+ *   TEST_DRIVER_MIG       if set, all of them are instances of one card
+ *   TEST_DRIVER_MPS       if set, they say that MPS is on
+ *
+ * Every function declared here needs the driver's lock. */
+#ifndef TESTS_CUDA_DRIVER_DRIVER_H
+#define TESTS_CUDA_DRIVER_DRIVER_H
+
+#include <pthread.h>
+#include <stdbool.h>
+
+#include "api.h"
+#include "kernels.h"
+#include "loud.h"
+
+#pragma GCC visibility push(hidden)
+
+enum {
+    MAX_DEVICES = 4,
+    MAX_CONTEXTS = 16,
+    CHANNELS = 8,
+};
+
+#define TRY(call)                  \
+    do {                           \
+        CUresult failure = (call); \
+        if (failure)               \
+            return failure;        \
+    } while (0)
+
+/* Holds the driver's lock until the end of the scope. */
+#define LOCKED __attribute__((cleanup(leave), unused)) const bool entered = enter()
+
+/* Defines a function and its per-thread twin. In `body`, OR_DEFAULT says what stream 0 means. */
+#define TWINS(name, twin, body, ...)                    \
+    ONE_TWIN(name, CU_STREAM_LEGACY, body, __VA_ARGS__) \
+    ONE_TWIN(name##twin, CU_STREAM_PER_THREAD, body, __VA_ARGS__)
+#define ONE_TWIN(name, meaning, body, ...) \
+    CUresult name(__VA_ARGS__)             \
+    {                                      \
+        LOCKED;                            \
+        CUstream zero = meaning;           \
+        return body;                       \
+    }
+#define OR_DEFAULT(stream) ((stream) ? (stream) : zero)
+
+struct CUctx_st {
+    uint64_t life; /* unique to each creation; 0 once destroyed */
+    CUdevice device;
+    unsigned retains;
+    CUresult fault;
+    unsigned loaded_kernels;        /* a bit for each that has been launched */
+    atomic_bool disabled[CHANNELS]; /* written by module.c */
+};
+
+/* The first member of whatever dies with its context. */
+struct owner {
+    CUcontext context;
+    uint64_t life;
+};
+
+/* What orders a command. It outlives its stream, whose handle is reused at once. */
+struct lane {
+    CUcontext context;
+    enum lane_kind {
+        LANE_BLOCKING,
+        LANE_NON_BLOCKING,
+        LANE_LEGACY,
+        LANE_WHOLE_CONTEXT,
+    } kind;
+    uint64_t id;
+};
+
+struct CUstream_st {
+    struct owner owner;
+    struct lane lane;
+    CUgraph capture; /* the latest that it took part in */
+};
+
+struct command {
+    /* Called again and again once it is the command's turn, until it returns true. */
+    bool (*run)(struct command *command);
+    uint64_t duration_ns; /* spent before the first call */
+    void *target;
+    const void *source;
+    uint64_t size;
+    uint32_t value, mode;
+
+    /* The engine's own. */
+    struct command *next;
+    struct lane lane;
+    uint64_t id, ran_ns;
+    bool running;
+};
+
+/* engine.c */
+bool enter(void);
+void leave(const bool *entered);
+uint64_t new_id(void);
+uint64_t now_ns(void);
+uint64_t enqueue(struct lane lane, struct command command); /* returns the command's id */
+bool command_pending(uint64_t id);
+bool lane_busy(struct lane lane);
+/* These two let other threads into the driver while they wait. */
+void wait_for_command(uint64_t id);
+void wait_for_lane(struct lane lane);
+/* Waits for all of the context's work, and keeps every other thread out of the driver meanwhile. */
+void drain(CUcontext context);
+
+/* device.c */
+CUresult check_device(CUdevice device);
+
+/* channels.c */
+void channels_add_device(CUdevice device, const CUuuid *card);
+void channels_create(CUcontext context, unsigned index);
+void channels_destroy(CUcontext context, unsigned index);
+
+/* context.c. current_context fails with the context's fault, if it has one. */
+CUresult current_context(CUcontext *context_out);
+unsigned context_index(CUcontext context);
+struct owner owned_by(CUcontext context);
+bool alive(struct owner owner);
+CUresult check_owner(struct owner owner, const char *what);
+/* Gives the first dead element of an array of owned things to the context, zeroed. */
+#define CLAIM(pool, context) claim(pool, sizeof(pool), sizeof((pool)[0]), context)
+void *claim(void *pool, size_t pool_bytes, size_t element_bytes, CUcontext context);
+
+/* stream.c. Both take any handle that a program may pass. */
+CUresult find_stream(CUstream handle, CUstream *stream_out);
+CUresult submit(CUstream handle, struct command command);
+CUresult synchronize(CUstream handle);
+
+/* capture.c. The checks invalidate the captures that the call in hand would break. */
+bool capture_open(CUgraph capture);
+CUresult capture_add(CUgraph capture, struct command command);
+void capture_join(CUgraph capture, CUstream stream);
+CUresult capture_invalidate(CUgraph capture, CUresult why);
+CUresult check_unsafe_call(void);
+CUresult check_implicit_use(struct lane lane);
+
+/* memory.c */
+void check_mapped(const void *address);
+
+/* kernels.c */
+struct kernel {
+    const char *name;
+    struct command (*prepare)(void **arguments, uint32_t shape);
+};
+extern const struct kernel kernels[]; /* ends with a null name */
+
+#pragma GCC visibility pop
+
+#endif

@@ -1,0 +1,8 @@
+#include <dlfcn.h>
+
+#include "program.h"
+
+void next_definition(const char *name, void **address_out)
+{
+    *address_out = dlsym(RTLD_NEXT, name);
+}
