@@ -15,6 +15,13 @@ def devices_of(puppet):
     return sorted(row["device"] for row in puppet.board.ps(puppet.program))
 
 
+def doctor(board, env):
+    """What `cede doctor` says about the first CUDA device, with OpenCL's hidden."""
+    result = board.cede("doctor", env=env | {"OCL_ICD_VENDORS": os.devnull})
+    assert result.returncode == 0, result.stdout + result.stderr
+    return next(part for part in result.stdout.split("\n\n") if part.startswith("cuda 0"))
+
+
 def test_a_row_appears_at_the_first_launch(board):
     puppet = Puppet(board, "open 0", priority="low", name="trainer")
     assert board.ps() == []
@@ -88,22 +95,21 @@ def test_an_obstacle_to_level_3_leaves_level_2(board, obstacle):
     low.finish(warnings=1)
     high.finish(warnings=1)
 
-    report = board.cede("doctor", env=env).stdout
+    report = doctor(board, env)
     assert "level 2" in report
     assert reason in report
 
 
 def test_doctor_finds_level_3(board):
-    result = board.cede("doctor", env=driver_env())
-    assert result.returncode == 0, result.stderr
-    assert re.search(uuid("[0-9a-f]{2}"), result.stdout)
-    assert "level 3" in result.stdout
+    report = doctor(board, driver_env())
+    assert re.search(uuid("[0-9a-f]{2}"), report)
+    assert "level 3" in report
 
 
 @needs_test_driver
 def test_doctor_names_a_process_that_is_not_on_the_board(board):
     member = Puppet(board, "open 0", "launch 1", priority="low").program.pid
     outsider = os.getpid()
-    report = board.cede("doctor", env=driver_env(pids=f"{member} {outsider}")).stdout
+    report = doctor(board, driver_env(pids=f"{member} {outsider}"))
     assert re.search(rf"\b{outsider}\b", report)
     assert not re.search(rf"\b{member}\b", report)

@@ -1,5 +1,7 @@
 """A program's kernels stop while a more urgent program has work, and only then."""
 
+import time
+
 import pytest
 from cuda_harness import LEVELS, Puppet, start_pair
 
@@ -67,6 +69,17 @@ def test_level_3_stops_a_kernel_in_the_middle(board):
     assert low.check_launches()[0]["launches"] == 1
 
 
+def test_level_1_keeps_little_work_in_flight_even_alone(board):
+    lone = Puppet(board, "open 0", level=1)
+
+    def unfinished_after_launching():
+        lone.ask("launch 500")
+        return lone.number("made") - lone.number("progress")
+
+    # The window gives way when the device stalls, as it may on a loaded machine.
+    assert any(unfinished_after_launching() < 100 for _ in range(3))
+
+
 def test_level_2_takes_launches_while_it_holds_them(board):
     low, high = start_pair(board, 2)
     high.ask("block")
@@ -99,6 +112,17 @@ def test_every_context_is_held(board, level):
         low.wait_until_free()
         low.ask("rest")
     assert len(low.check_launches()) == 1
+
+
+def test_the_urgent_program_keeps_its_claim_while_the_driver_drains_it(board):
+    low, high = start_pair(board, 3)
+    low.ask("flood plain")
+    high.ask("block")
+    high.ask("drain")
+    time.sleep(0.2)  # longer than a lease
+    low.wait_until_held()
+    high.ask("rest")
+    low.ask("rest")
 
 
 @each_level
@@ -136,7 +160,7 @@ def test_a_held_program_can_end(board, level, last_commands):
     low = Puppet(board, "create 0", "launch 1", "spin", priority="low", level=level)
     high.ask("block")
     board.wait_for(low.program, "held")
-    for command in ["launch 2", "unblock", *last_commands]:
+    for command in ["launch 1", "unblock", *last_commands]:
         low.ask(command)
     low.finish()
     assert [row["pid"] for row in board.ps()] == [high.program.pid]

@@ -39,7 +39,7 @@ def test_a_lone_program_keeps_the_drivers_defaults(board):
     lone.wait_until_free()
     lone.ask("rest")
     assert lone.check_launches()[0]["level"] == 3
-    assert set(lone.controls()) <= {f"slice {DEFAULT_US}", "enable"}
+    assert set(lone.controls()) <= {f"slice {DEFAULT_US}", "disable 0"}
 
 
 @pytest.mark.parametrize("leaver", ["low", "high"])
@@ -81,8 +81,8 @@ def test_an_idle_program_is_not_disabled(board):
     busy.ask("spin")
     Logged(board, "high", priority="high").ask("block")
     busy.wait_until_held()
-    assert "disable" in busy.controls()
-    assert "disable" not in idle.controls()
+    assert "disable 1" in busy.controls()
+    assert "disable 1" not in idle.controls()
 
 
 @pytest.mark.parametrize("level", [1, 2])

@@ -9,8 +9,8 @@ enum {
 struct CUgraph_st {
     bool open, invalid;
     bool has_blocking_stream;
-    CUcontext context;
     CUstreamCaptureMode mode;
+    CUcontext context;
     pthread_t thread;
     size_t node_count;
     struct command nodes[MAX_NODES];

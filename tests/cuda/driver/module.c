@@ -1,7 +1,7 @@
 /* Plays NVIDIA's kernel module for the test driver, as a preloaded ioctl. It aborts on any control
  * that cede must not send, and on one that names an object which is gone.
  *
- *   TEST_DRIVER_LOG      a file that gets a line for each change: "slice 100", "disable", "enable"
+ *   TEST_DRIVER_LOG      a file that gets a line for each change, such as "slice 100", "disable 1"
  *   TEST_DRIVER_REFUSE   the controls to refuse: any of the words uuid, slice and disable
  *
  * In an allocation, `params` points to a subdevice's UUID, or to the flag that pauses a channel. */
@@ -76,17 +76,14 @@ static void release(uint32_t handle) // NOLINT(misc-no-recursion): the tree is f
     }
 }
 
-__attribute__((format(printf, 1, 2))) static void note(const char *format, ...)
+static void note(const char *control, uint64_t value)
 {
     const char *path = getenv("TEST_DRIVER_LOG");
     if (!path)
         return;
     FILE *file = fopen(path, "ae");
     INSIST(file, "cannot open %s", path);
-    va_list arguments;
-    va_start(arguments, format);
-    vfprintf(file, format, arguments);
-    va_end(arguments);
+    fprintf(file, "%s %llu\n", control, (unsigned long long)value);
     fclose(file);
 }
 
@@ -107,7 +104,7 @@ static void set_slice(struct object *group, void *params)
 {
     group->slice_us = *(uint64_t *)params;
     INSIST(group->slice_us >= MIN_SLICE_US, "a timeslice under %d us", MIN_SLICE_US);
-    note("slice %llu\n", (unsigned long long)group->slice_us);
+    note("slice", group->slice_us);
 }
 
 static void disable(struct object *subdevice, void *params)
@@ -123,7 +120,7 @@ static void disable(struct object *subdevice, void *params)
             *channel->disabled = request->disable;
     }
     if (request->count)
-        note("%s\n", request->disable ? "disable" : "enable");
+        note("disable", request->disable);
 }
 
 static const struct control {

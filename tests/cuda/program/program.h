@@ -71,8 +71,8 @@ void warm_up(void);
 /* rig.c: a context with the kernels loaded. */
 struct rig {
     CUdevice device;
-    CUcontext context;
     bool primary;
+    CUcontext context;
     CUfunction step, await, fault;
     CUkernel library_step;
     CUstream stream;       /* non-blocking */
@@ -83,8 +83,8 @@ struct rig {
     struct track track;
     atomic_uint *blocker;
     const struct way *way;
-    pthread_t flooder;
-    atomic_bool flooding;
+    pthread_t thread;
+    atomic_bool threaded; /* until `rest` */
 };
 
 extern const char kernels_ptx[];

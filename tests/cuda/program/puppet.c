@@ -33,10 +33,16 @@ void command_launch(void)
     step(&rig->track, rig->stream, read_number());
 }
 
-static void *flood(void *flooded)
+static void start_thread(void *(*run)(void *own_rig))
 {
-    rig_use(flooded);
-    while (rig->flooding) {
+    rig->threaded = true;
+    MUST(pthread_create(&rig->thread, NULL, run, rig));
+}
+
+static void *flood(void *own_rig)
+{
+    rig_use(own_rig);
+    while (rig->threaded) {
         for (int i = 0; i < 16; i++)
             rig->way->launch(&rig->track);
         MUST(cuCtxSynchronize());
@@ -48,8 +54,7 @@ static void *flood(void *flooded)
 void command_flood(void)
 {
     rig->way = find_way(read_word());
-    rig->flooding = true;
-    MUST(pthread_create(&rig->flooder, NULL, flood, rig));
+    start_thread(flood);
 }
 
 /* Leaves work unfinished until `unblock`, without taking time on the device. */
@@ -70,6 +75,21 @@ void command_spin(void)
     await(&rig->track, rig->stream, rig->blocker, 1);
 }
 
+static void *drain(void *own_rig)
+{
+    rig_use(own_rig);
+    CUdeviceptr memory;
+    MUST(cuMemAlloc_v2(&memory, 4096));
+    MUST(cuMemFree_v2(memory));
+    return NULL;
+}
+
+/* A thread frees memory, which waits inside the driver for all unfinished work. */
+void command_drain(void)
+{
+    start_thread(drain);
+}
+
 /* Lets the work of `block` or `spin` end. Makes no driver call. */
 void command_unblock(void)
 {
@@ -81,8 +101,8 @@ void command_unblock(void)
 void command_rest(void)
 {
     command_unblock();
-    if (atomic_exchange(&rig->flooding, false))
-        MUST(pthread_join(rig->flooder, NULL));
+    if (atomic_exchange(&rig->threaded, false))
+        MUST(pthread_join(rig->thread, NULL));
     MUST(cuCtxSynchronize());
     verify(&rig->track);
 }
