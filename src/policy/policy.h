@@ -18,8 +18,9 @@ struct cede_program {
     uint64_t job;
     uint64_t lease_ns; /* when its want lapses unless renewed */
     int32_t priority;
-    uint16_t level;
-    uint16_t want; /* enum cede_want */
+    uint8_t level;
+    uint8_t timesliced; /* the device switches to and from it by timeslices that it can set */
+    uint16_t want;      /* enum cede_want */
 };
 
 struct cede_snapshot {
@@ -30,11 +31,12 @@ struct cede_snapshot {
 };
 
 struct cede_verdict {
-    bool blocked;      /* someone else should have the device */
-    bool hold;         /* blocked, and it is not time for a relief turn */
-    bool outranked;    /* a program of higher priority is present, busy or not */
-    bool awaited;      /* others are held while this one is busy, so it should notice idling soon */
-    uint32_t slice_us; /* the timeslice at level 3; 0 for the driver's default */
+    bool blocked;   /* someone else should have the device */
+    bool hold;      /* blocked, and it is not time for a relief turn */
+    bool outranked; /* a program of higher priority is present, busy or not */
+    bool awaited;   /* others may be held for this one, so it should notice idling soon */
+    bool blocks; /* they are, for what it wants now, so they should hear at once when it changes */
+    uint32_t slice_us; /* the timeslice; 0 for the driver's default */
     uint64_t until_ns; /* when the verdict may change with the snapshot unchanged */
 };
 

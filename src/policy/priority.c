@@ -19,7 +19,7 @@ static uint64_t lot(uint64_t job, uint64_t now_ns)
     return cede_hash(job, now_ns / CEDE_TURN_NS);
 }
 
-/* The program with the long timeslice: the only one of the top priority, if it is at level 3. */
+/* The program with the long timeslice: the only one of the top priority, if it can set one. */
 static const struct cede_program *find_leader(const struct cede_snapshot *snapshot, uint64_t now_ns)
 {
     const struct cede_program *top = &snapshot->self;
@@ -31,7 +31,16 @@ static const struct cede_program *find_leader(const struct cede_snapshot *snapsh
         tied = peer->priority == top->priority;
         top = peer;
     }
-    return !tied && top->level == 3 ? top : NULL;
+    return !tied && top->timesliced ? top : NULL;
+}
+
+/* Timeslices alone serve one burst of the leader's, with no control on its path. */
+static bool holds_lower(const struct cede_program *higher, const struct cede_program *lower,
+                        const struct cede_program *leader)
+{
+    if (higher->want == CEDE_WANT_BURST)
+        return higher != leader || !lower->timesliced;
+    return higher->want != CEDE_WANT_NOTHING;
 }
 
 struct cede_verdict cede_policy_priority(const struct cede_snapshot *snapshot, uint64_t now_ns)
@@ -47,15 +56,14 @@ struct cede_verdict cede_policy_priority(const struct cede_snapshot *snapshot, u
         bool busy = peer->want != CEDE_WANT_NOTHING;
         if (peer->priority < self->priority) {
             has_lower = true;
+            verdict.blocks |= holds_lower(self, peer, leader);
             continue;
         }
         if (busy)
             verdict.until_ns = MIN(verdict.until_ns, peer->lease_ns);
         if (peer->priority > self->priority) {
-            /* Timeslices alone serve one burst of the leader's, with no control on its path. */
-            bool sliced = peer == leader && self->level == 3 && peer->want == CEDE_WANT_BURST;
             verdict.outranked = true;
-            verdict.blocked |= busy && !sliced;
+            verdict.blocked |= holds_lower(peer, self, leader);
         } else if (peer->job == self->job) {
             sibling_busy |= busy;
         } else {
@@ -68,6 +76,7 @@ struct cede_verdict cede_policy_priority(const struct cede_snapshot *snapshot, u
     bool takes_turns = verdict.outranked && has_rival;
     if (takes_turns) {
         verdict.blocked |= lost_turn;
+        verdict.blocks |= self->want != CEDE_WANT_NOTHING;
         verdict.until_ns = MIN(verdict.until_ns, (now_ns / CEDE_TURN_NS + 1) * CEDE_TURN_NS);
     }
     verdict.awaited = has_lower || takes_turns;

@@ -15,6 +15,7 @@
 #include "base/text.h"
 #include "base/tuning.h"
 #include "board/seat.h"
+#include "device/nvidia/channels.h"
 #include "sched/rhythm.h"
 
 struct cede_claim {
@@ -33,7 +34,7 @@ struct cede_claim {
     _Atomic uint64_t idle_since_ns; /* kept only while awaited */
     struct cede_rhythm rhythm;
     const char *_Atomic limit;
-    atomic_bool leaving;
+    atomic_bool uses_channels, blocks, leaving;
 
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t released;
@@ -54,12 +55,22 @@ static bool wake_agent_at(struct cede_claim *claim, uint64_t deadline_ns)
     return timerfd_settime(claim->timer_fd, TFD_TIMER_ABSTIME, &timer, NULL) == 0;
 }
 
+static bool is_timesliced(const struct cede_claim *claim)
+{
+    return claim->uses_channels && claim->state.level == 3;
+}
+
 static void apply(struct cede_claim *claim, bool hold, uint32_t slice_us)
 {
     if (atomic_exchange(&claim->state.held, hold) && !hold)
         pthread_cond_broadcast(&claim->released);
-    if (claim->ops->control)
-        claim->ops->control(claim->backend, hold, slice_us);
+    if (claim->ops->hold)
+        claim->ops->hold(claim->backend, hold);
+    /* After a refusal this undoes, or goes on trying to undo, whatever was applied before. */
+    bool steering = is_timesliced(claim);
+    if (claim->uses_channels &&
+        !cede_channels_steer(claim, steering && hold, steering ? slice_us : 0))
+        cede_claim_lower(claim, 2, "the driver refused a control on this process's channels");
 }
 
 static enum cede_want current_want(const struct cede_claim *claim, uint64_t now_ns)
@@ -71,29 +82,28 @@ static enum cede_want current_want(const struct cede_claim *claim, uint64_t now_
                                                                             : CEDE_WANT_BURST;
 }
 
-/* Brings the slot up to date, reads the peers' and rings those who should look again. */
-static void exchange(struct cede_claim *claim, uint64_t now_ns)
+/* Returns true if peers may judge differently now. */
+static bool update_slot(struct cede_claim *claim, uint64_t now_ns)
 {
     struct cede_slot *slot = &claim->seat.slot;
-    uint16_t want = current_want(claim, now_ns), level = (uint16_t)claim->state.level;
-    bool news = want != slot->program.want || level != slot->program.level;
-    if (level != slot->program.level)
-        snprintf(slot->limit, sizeof slot->limit, "%s", claim->limit);
-    slot->program.want = want;
-    slot->program.level = level;
+    struct cede_program before = slot->program;
+    slot->program.want = current_want(claim, now_ns);
+    slot->program.level = (uint8_t)claim->state.level;
+    slot->program.timesliced = is_timesliced(claim);
     slot->program.lease_ns = now_ns + CEDE_LEASE_NS;
     slot->launches = claim->launches;
-    cede_seat_publish(&claim->seat);
-    cede_seat_read(&claim->seat);
-    if (news)
-        cede_seat_ring(&claim->seat);
+    if (slot->program.level != before.level)
+        snprintf(slot->limit, sizeof slot->limit, "%s", claim->limit);
+    return slot->program.want != before.want || slot->program.timesliced != before.timesliced;
 }
 
 static void decide(struct cede_claim *claim)
 {
     if (claim->leaving)
         return;
-    exchange(claim, cede_now_ns());
+    bool news = update_slot(claim, cede_now_ns());
+    cede_seat_publish(&claim->seat);
+    cede_seat_read(&claim->seat);
 
     uint64_t now_ns = cede_now_ns();
     struct cede_slot *slot = &claim->seat.slot;
@@ -103,6 +113,9 @@ static void decide(struct cede_claim *claim)
                                      claim->seat.program_count};
     struct cede_verdict verdict = cede_policy_priority(&snapshot, now_ns);
     bool hold = verdict.hold && claim->wanting && !claim->lifted;
+    bool did_block = atomic_exchange(&claim->blocks, verdict.blocks);
+    if (news && (did_block || verdict.blocks))
+        cede_seat_ring(&claim->seat);
 
     claim->blocked = verdict.blocked && claim->wanting;
     claim->state.outranked = verdict.outranked;
@@ -359,7 +372,7 @@ void cede_claim_end(struct cede_claim *claim)
     uint64_t now_ns = claim->state.awaited ? cede_now_ns() : 0;
     if (now_ns)
         claim->idle_since_ns = now_ns;
-    if (atomic_fetch_sub(&claim->unfinished, 1) == 1 && now_ns)
+    if (atomic_fetch_sub(&claim->unfinished, 1) == 1 && now_ns && claim->blocks)
         wake_agent_at(claim, now_ns + cede_rhythm_linger_ns(&claim->rhythm));
 }
 
@@ -387,6 +400,17 @@ void cede_claim_lift(struct cede_claim *claim, bool lift)
         wake_agent_at(claim, 1);
     }
     pthread_mutex_unlock(&claim->lock);
+}
+
+void cede_claim_use_channels(struct cede_claim *claim, const uint8_t card[CEDE_UUID_BYTES])
+{
+    if (claim->state.level < 3)
+        return;
+    const char *why = cede_channels_adopt(claim, card);
+    if (why)
+        cede_claim_lower(claim, 2, why);
+    else
+        claim->uses_channels = true;
 }
 
 void cede_claim_lower(struct cede_claim *claim, uint32_t level, const char *why)

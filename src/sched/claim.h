@@ -19,9 +19,9 @@ struct cede_claim_ops {
     uint32_t level;    /* the best that the back end has */
     const char *limit; /* why it has no better */
 
-    /* Makes the device obey. Called under the claim's lock after every decision, changed or not,
-     * so it must not wait for the device or take a lock of the driver's. May be NULL. */
-    void (*control)(void *backend, bool hold, uint32_t slice_us);
+    /* Closes or opens the back end's gates. Called under the claim's lock after every decision, so
+     * it must not wait for the device or take a lock of the driver's. May be NULL. */
+    void (*hold)(void *backend, bool hold);
 
     /* Looks for work that has finished, or that may now go ahead. The agent calls it without the
      * lock and never during a hold: it may block in the driver behind work that only the agent
@@ -65,7 +65,11 @@ void cede_claim_wait(struct cede_claim *claim);
 /* Keeps holds off from a call with true until one with false. */
 void cede_claim_lift(struct cede_claim *claim, bool lift);
 
-/* Drops to a lower level for good, and logs why. Takes no lock, so `control` may call it. */
+/* Reaches level 3 through this process's channel groups on an NVIDIA card, or drops to level 2.
+ * Call it for each new context. */
+void cede_claim_use_channels(struct cede_claim *claim, const uint8_t card[CEDE_UUID_BYTES]);
+
+/* Drops to a lower level for good, and logs why. */
 void cede_claim_lower(struct cede_claim *claim, uint32_t level, const char *why);
 
 #endif

@@ -1,37 +1,26 @@
 #include "sched/cuda_context.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/tuning.h"
-#include "device/nvidia/channels.h"
 #include "sched/cuda_window.h"
 
 struct cede_table cede_cuda_devices;
 static struct cede_table contexts;
 
-static void control(void *backend, bool hold, uint32_t slice_us)
+static void set_gates(void *device, bool hold)
 {
-    struct cede_cuda_device *device = backend;
     CEDE_TABLE_EACH (struct cede_cuda_context, context, &contexts)
         if (context->device == device)
             atomic_store_explicit(context->gate, hold, memory_order_relaxed);
-
-    /* The agent may get here before the claim's creation has returned. */
-    struct cede_claim *claim = device->entry.key ? device->claim : NULL;
-    if (!claim)
-        return;
-    /* Below level 3 this undoes, or goes on trying to undo, whatever was applied before. */
-    bool steering = cede_claim_state(claim)->level == 3;
-    if (!cede_channels_steer((uint8_t *)device->card.bytes, steering && hold,
-                             steering ? slice_us : 0))
-        cede_claim_lower(claim, 2, "the driver refused a control on this process's channels");
 }
 
 static struct cede_cuda_device *get_device(CUdevice ordinal, void (*poll)(void *device))
 {
     static struct cede_claim_ops ops = {
-        .api = "cuda", .level = 3, .limit = "", .control = control, .poll_ns = CEDE_CUDA_POLL_NS};
+        .api = "cuda", .level = 3, .limit = "", .hold = set_gates, .poll_ns = CEDE_CUDA_POLL_NS};
     uint64_t key = (uint64_t)ordinal + 1;
     struct cede_cuda_device *device = cede_table_find(&cede_cuda_devices, key);
     if (device)
@@ -42,23 +31,36 @@ static struct cede_cuda_device *get_device(CUdevice ordinal, void (*poll)(void *
     if (!ops.poll)
         ops.poll = poll;
     struct cede_identity identity;
-    if (cede_cuda_identify(ordinal, &identity) &&
-        cede_cuda.cuDeviceGetUuid(&device->card, ordinal) == CUDA_SUCCESS)
+    if (cede_cuda_identify(ordinal, &identity))
         device->claim = cede_claim_create(&ops, device, &identity);
     cede_entry_set_key(&device->entry, key);
     return device;
 }
 
-static void try_level_3(struct cede_cuda_device *device, CUdevice ordinal)
+/* Channel groups show their card, but not their MIG instance. */
+static bool shares_card(CUdevice ordinal, const CUuuid *card)
 {
-    if (cede_claim_state(device->claim)->level < 3)
-        return;
+    int count = 0;
+    CUuuid other;
+    cede_cuda.cuDeviceGetCount(&count);
+    for (CUdevice i = 0; i < count; i++)
+        if (i != ordinal && cede_cuda.cuDeviceGetUuid(&other, i) == CUDA_SUCCESS &&
+            !memcmp(&other, card, sizeof other))
+            return true;
+    return false;
+}
+
+static void try_level_3(struct cede_claim *claim, CUdevice ordinal)
+{
     int mps = 0;
+    CUuuid card = {0}; /* of the whole card, also for a MIG instance */
     cede_cuda.cuDeviceGetAttribute(&mps, CU_DEVICE_ATTRIBUTE_MPS_ENABLED, ordinal);
-    const char *why = mps ? "under MPS the server owns the channel group"
-                          : cede_channels_adopt((uint8_t *)device->card.bytes);
-    if (why)
-        cede_claim_lower(device->claim, 2, why);
+    cede_cuda.cuDeviceGetUuid(&card, ordinal);
+    if (mps)
+        cede_claim_lower(claim, 2, "under MPS the server owns the channel group");
+    if (shares_card(ordinal, &card))
+        cede_claim_lower(claim, 2, "the process sees several MIG instances of one card");
+    cede_claim_use_channels(claim, (const uint8_t *)card.bytes);
 }
 
 static struct cede_cuda_context *add_context(CUcontext handle, unsigned long long id,
@@ -76,7 +78,7 @@ static struct cede_cuda_context *add_context(CUcontext handle, unsigned long lon
         context->gate = aligned_alloc((size_t)getpagesize(), (size_t)getpagesize());
     if (!context || !context->gate)
         return NULL;
-    try_level_3(device, ordinal);
+    try_level_3(device->claim, ordinal);
     atomic_store_explicit(context->gate, cede_claim_state(device->claim)->held,
                           memory_order_relaxed);
     context->id = id;

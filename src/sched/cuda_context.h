@@ -10,7 +10,6 @@
 struct cede_cuda_device {
     struct cede_entry entry;
     struct cede_claim *claim; /* NULL if it runs unscheduled */
-    CUuuid card;              /* of the whole card, also for a MIG instance */
 };
 
 struct cede_cuda_context {

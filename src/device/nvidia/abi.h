@@ -57,7 +57,7 @@ struct cede_nv_uuid {
 struct cede_nv_disable {
     uint8_t disable;
     uint32_t count;
-    uint8_t only_scheduling; /* leave a running channel on the hardware until its slice ends */
+    uint8_t only_scheduling; /* skips the preemption, and a busy program then hangs: never set */
     uint8_t rewind;          /* would discard work: never set */
     uint64_t event;
     uint32_t clients[CEDE_NV_DISABLE_MAX];

@@ -19,7 +19,8 @@ struct object {
 
     /* The rest is for groups. */
     uint32_t channels[CEDE_NV_DISABLE_MAX], channel_count;
-    bool computes, adopted, held;
+    bool computes, held;
+    const void *owner; /* NULL until adopted */
     uint32_t subdevice;
     uint8_t card[CEDE_UUID_BYTES];
     uint64_t default_slice_us, slice_us;
@@ -162,7 +163,6 @@ static bool set_slice(struct object *group, uint64_t slice_us)
 static bool set_held(struct object *group, bool held)
 {
     struct cede_nv_disable params = {.disable = held, .count = group->channel_count};
-    params.only_scheduling = held && !getenv("X_PREEMPT");
     for (uint32_t i = 0; i < group->channel_count; i++) {
         params.clients[i] = group->client;
         params.channels[i] = group->channels[i];
@@ -196,35 +196,39 @@ static const char *try_controls(struct object *group)
         return "the driver refuses to set this process's timeslice";
     if (!set_held(group, false))
         return "the driver refuses to stop this process's channels";
-    group->adopted = true;
     return NULL;
 }
 
-const char *cede_channels_adopt(const uint8_t card[CEDE_UUID_BYTES])
+const char *cede_channels_adopt(const void *owner, const uint8_t card[CEDE_UUID_BYTES])
 {
     const char *why = "no channel group of this process was seen on the card";
     struct object *group;
     pthread_mutex_lock(&lock);
     LIST_FOREACH (group, &objects, link) {
-        if (!group->computes || (!group->subdevice && !find_card(group)) ||
-            memcmp(group->card, card, sizeof group->card) != 0)
+        if (!group->computes || (group->owner && group->owner != owner))
             continue;
-        why = group->adopted ? NULL : try_controls(group);
+        if (!group->subdevice && !find_card(group)) {
+            why = "the driver refuses to say which card a channel group is on";
+            break;
+        }
+        if (memcmp(group->card, card, sizeof group->card) != 0)
+            continue;
+        why = group->owner ? NULL : try_controls(group);
         if (why)
             break;
+        group->owner = owner;
     }
     pthread_mutex_unlock(&lock);
     return why;
 }
 
-bool cede_channels_steer(const uint8_t card[CEDE_UUID_BYTES], bool hold, uint32_t slice_us)
+bool cede_channels_steer(const void *owner, bool hold, uint32_t slice_us)
 {
     bool obeyed = true;
     struct object *group;
     pthread_mutex_lock(&lock);
     LIST_FOREACH (group, &objects, link) {
-        if (!group->adopted || !group->channel_count ||
-            memcmp(group->card, card, sizeof group->card) != 0)
+        if (group->owner != owner || !group->channel_count)
             continue;
         uint64_t wanted_us = slice_us ? slice_us : group->default_slice_us;
         if (group->held != hold)
