@@ -11,7 +11,8 @@ add_library(cede-core STATIC
   device/identity.c device/cuda/driver.c device/nvidia/channels.c device/opencl/identity.c
   launch/durations.c
   policy/priority.c
-  sched/claim.c sched/cuda.c sched/cuda_context.c sched/cuda_window.c sched/opencl.c sched/rhythm.c)
+  sched/agent.c sched/claim.c sched/rhythm.c
+  sched/cuda.c sched/cuda_context.c sched/cuda_window.c sched/opencl.c)
 target_include_directories(cede-core SYSTEM PUBLIC ${OPENCL_HEADERS})
 target_compile_options(cede-core PUBLIC -fvisibility=hidden)
 target_link_libraries(cede-core PUBLIC Threads::Threads ${CMAKE_DL_LIBS})

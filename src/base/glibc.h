@@ -7,11 +7,9 @@
 #if defined(__x86_64__)
 #define CEDE_GLIBC_FIRST "GLIBC_2.2.5"
 #define CEDE_GLIBC_2_3_3 "GLIBC_2.3.3"
-#define CEDE_GLIBC_2_12 "GLIBC_2.12"
 #elif defined(__aarch64__)
 #define CEDE_GLIBC_FIRST "GLIBC_2.17"
 #define CEDE_GLIBC_2_3_3 CEDE_GLIBC_FIRST
-#define CEDE_GLIBC_2_12 CEDE_GLIBC_FIRST
 #else
 #error "name this architecture's first glibc version here"
 #endif
@@ -26,6 +24,6 @@ CEDE_PIN(pthread_mutex_trylock, CEDE_GLIBC_FIRST);
 CEDE_PIN(pthread_once, CEDE_GLIBC_FIRST);
 CEDE_PIN(pthread_sigmask, CEDE_GLIBC_FIRST);
 CEDE_PIN(pthread_timedjoin_np, CEDE_GLIBC_2_3_3);
-CEDE_PIN(pthread_setname_np, CEDE_GLIBC_2_12);
+CEDE_PIN(pthread_condattr_setclock, CEDE_GLIBC_2_3_3);
 
 #endif

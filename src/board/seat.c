@@ -170,23 +170,18 @@ bool cede_seat_join(struct cede_seat *seat, const struct cede_settings *settings
     return sit_down(seat);
 }
 
-void cede_seat_close(struct cede_seat *seat)
-{
-    while (seat->peer_count)
-        drop_peer(seat, 0);
-    seat->program_count = 0;
-    cede_fd_close(&seat->bell_fd);
-    cede_fd_close(&seat->slot_fd);
-    cede_fd_close(&seat->dir_fd);
-}
-
 void cede_seat_leave(struct cede_seat *seat)
 {
     if (seat->slot_fd >= 0) {
         cede_board_remove(seat->dir_fd, seat->stem);
         ring_all(seat);
     }
-    cede_seat_close(seat);
+    while (seat->peer_count)
+        drop_peer(seat, 0);
+    seat->program_count = 0;
+    cede_fd_close(&seat->bell_fd);
+    cede_fd_close(&seat->slot_fd);
+    cede_fd_close(&seat->dir_fd);
 }
 
 void cede_seat_rescan(struct cede_seat *seat)

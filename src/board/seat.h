@@ -32,9 +32,6 @@ bool cede_seat_join(struct cede_seat *seat, const struct cede_settings *settings
 /* Removes the slot and tells the peers. */
 void cede_seat_leave(struct cede_seat *seat);
 
-/* Closes the descriptors and touches no file: for a forked child. */
-void cede_seat_close(struct cede_seat *seat);
-
 /* Finds who has come and gone, and takes a new slot if this one was deleted. */
 void cede_seat_rescan(struct cede_seat *seat);
 

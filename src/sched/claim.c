@@ -1,59 +1,16 @@
-#include "sched/claim.h"
-
 #include <errno.h>
-#include <poll.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
-#include <sys/prctl.h>
-#include <sys/timerfd.h>
+#include <unistd.h>
 
-#include "base/fd.h"
 #include "base/text.h"
 #include "base/tuning.h"
-#include "board/seat.h"
 #include "device/nvidia/channels.h"
-#include "sched/rhythm.h"
+#include "sched/claim_private.h"
 
-struct cede_claim {
-    struct cede_claim_state state;
-    const struct cede_claim_ops *ops;
-    void *backend;
-    struct cede_claim *next;
-    pthread_t agent;
-    int timer_fd; /* how other threads wake the agent */
-
-    /* begin raises `unfinished` and then reads `active`; the agent clears `active` and then reads
-     * `unfinished`. All four are sequentially consistent, so one of the two sees the other. */
-    _Atomic uint32_t unfinished;
-    atomic_bool active; /* the board knows that there is work, so begin has nothing to do */
-    _Atomic uint64_t launches;
-    _Atomic uint64_t idle_since_ns; /* kept only while awaited */
-    struct cede_rhythm rhythm;
-    const char *_Atomic limit;
-    atomic_bool uses_channels, blocks, leaving;
-
-    pthread_mutex_t lock; /* guards the rest */
-    pthread_cond_t released;
-    struct cede_seat seat;
-    bool wanting, blocked, lifted;
-    uint64_t wanting_since_ns, blocked_since_ns;
-    uint64_t decide_at_ns, rescan_at_ns;
-    uint64_t launches_seen;
-};
-
-atomic_bool cede_forked;
 static struct cede_settings settings;
-static struct cede_claim *_Atomic claims;
-
-static bool wake_agent_at(struct cede_claim *claim, uint64_t deadline_ns)
-{
-    struct itimerspec timer = {.it_value = cede_timespec(deadline_ns)};
-    return timerfd_settime(claim->timer_fd, TFD_TIMER_ABSTIME, &timer, NULL) == 0;
-}
 
 static bool is_timesliced(const struct cede_claim *claim)
 {
@@ -62,8 +19,10 @@ static bool is_timesliced(const struct cede_claim *claim)
 
 static void apply(struct cede_claim *claim, bool hold, uint32_t slice_us)
 {
-    if (atomic_exchange(&claim->state.held, hold) && !hold)
-        pthread_cond_broadcast(&claim->released);
+    if (atomic_exchange(&claim->state.held, hold) && !hold) {
+        claim->watch_again = true;
+        pthread_cond_broadcast(&claim->changed);
+    }
     if (claim->ops->hold)
         claim->ops->hold(claim->backend, hold);
     /* After a refusal this undoes, or goes on trying to undo, whatever was applied before. */
@@ -78,8 +37,8 @@ static enum cede_want current_want(const struct cede_claim *claim, uint64_t now_
     if (!claim->wanting)
         return CEDE_WANT_NOTHING;
     bool pauses = cede_rhythm_linger_ns(&claim->rhythm) > 0;
-    return pauses || now_ns - claim->wanting_since_ns >= CEDE_LONG_BURST_NS ? CEDE_WANT_EXCLUSIVE
-                                                                            : CEDE_WANT_BURST;
+    bool lasts = now_ns - claim->wanting_since_ns >= CEDE_LONG_BURST_NS;
+    return pauses || lasts ? CEDE_WANT_EXCLUSIVE : CEDE_WANT_BURST;
 }
 
 /* Returns true if peers may judge differently now. */
@@ -97,7 +56,7 @@ static bool update_slot(struct cede_claim *claim, uint64_t now_ns)
     return slot->program.want != before.want || slot->program.timesliced != before.timesliced;
 }
 
-static void decide(struct cede_claim *claim)
+void cede_claim_decide(struct cede_claim *claim)
 {
     if (claim->leaving)
         return;
@@ -112,11 +71,11 @@ static void decide(struct cede_claim *claim)
     struct cede_snapshot snapshot = {slot->program, claim->blocked_since_ns, claim->seat.programs,
                                      claim->seat.program_count};
     struct cede_verdict verdict = cede_policy_priority(&snapshot, now_ns);
-    bool hold = verdict.hold && claim->wanting && !claim->lifted;
     bool did_block = atomic_exchange(&claim->blocks, verdict.blocks);
     if (news && (did_block || verdict.blocks))
         cede_seat_ring(&claim->seat);
 
+    bool hold = verdict.hold && claim->wanting && !claim->lifted;
     claim->blocked = verdict.blocked && claim->wanting;
     claim->state.outranked = verdict.outranked;
     claim->state.awaited = verdict.awaited;
@@ -134,25 +93,25 @@ static void decide(struct cede_claim *claim)
             MIN(claim->decide_at_ns, claim->wanting_since_ns + CEDE_LONG_BURST_NS);
 }
 
-/* When the agent should next wake by itself. */
-static uint64_t next_wake_ns(const struct cede_claim *claim, uint64_t now_ns)
+static uint64_t linger_end_ns(const struct cede_claim *claim)
 {
-    uint64_t wake_ns = claim->decide_at_ns;
-    if (!claim->wanting || !claim->state.awaited)
-        return wake_ns;
-    if (!claim->unfinished)
-        return MIN(wake_ns, claim->idle_since_ns + cede_rhythm_linger_ns(&claim->rhythm));
-    return claim->state.held ? wake_ns : MIN(wake_ns, now_ns + claim->ops->poll_ns);
+    return claim->idle_since_ns + cede_rhythm_linger_ns(&claim->rhythm);
+}
+
+uint64_t cede_claim_next_look_ns(const struct cede_claim *claim)
+{
+    bool lingering = claim->wanting && claim->state.awaited && !claim->unfinished;
+    return lingering ? MIN(claim->decide_at_ns, linger_end_ns(claim)) : claim->decide_at_ns;
 }
 
 /* A claim that others wait for ends after its linger. Any other ends after a heartbeat without
  * launches, so that a program that launches and waits in a loop makes no system calls. */
-static bool end_if_idle(struct cede_claim *claim, uint64_t now_ns)
+bool cede_claim_end_if_idle(struct cede_claim *claim, uint64_t now_ns)
 {
-    if (!claim->wanting || claim->unfinished)
+    if (!claim->wanting || claim->unfinished || claim->leaving)
         return false;
     if (claim->state.awaited) {
-        if (now_ns < claim->idle_since_ns + cede_rhythm_linger_ns(&claim->rhythm))
+        if (now_ns < linger_end_ns(claim))
             return false;
     } else if (claim->launches != claim->launches_seen) {
         if (now_ns >= claim->decide_at_ns)
@@ -165,123 +124,22 @@ static bool end_if_idle(struct cede_claim *claim, uint64_t now_ns)
     return !claim->wanting;
 }
 
-/* For good: from here on the program runs unscheduled. */
-static void let_go(struct cede_claim *claim, uint32_t slice_us)
+void cede_claim_let_go(struct cede_claim *claim, const char *why)
 {
-    claim->leaving = true;
-    claim->state.outranked = claim->state.awaited = false;
-    apply(claim, false, slice_us);
-    claim->active = true;
-}
-
-static void lose_descriptors(struct cede_claim *claim)
-{
-    if (!claim->leaving)
-        cede_log("the program closed cede's descriptors; running unscheduled");
-    let_go(claim, 0);
-}
-
-/* Returns false if the descriptors are no longer cede's. */
-static bool sleep_until(struct pollfd fds[2], uint64_t wake_ns)
-{
-    uint64_t now_ns = cede_now_ns(), expirations;
-    struct timespec timeout = cede_timespec(wake_ns > now_ns ? wake_ns - now_ns : 0);
-    ppoll(fds, 2, wake_ns == CEDE_NEVER ? NULL : &timeout, NULL);
-    if ((fds[0].revents | fds[1].revents) & POLLNVAL)
-        return false;
-    if (fds[0].revents)
-        (void)!read(fds[0].fd, &expirations, sizeof expirations);
-    return true;
-}
-
-static void poll_backend(struct cede_claim *claim)
-{
-    pthread_mutex_unlock(&claim->lock);
-    claim->ops->poll(claim->backend);
-    pthread_mutex_lock(&claim->lock);
-}
-
-static void *run_agent(void *data)
-{
-    struct cede_claim *claim = data;
-    pthread_setname_np(pthread_self(), "cede");
-    prctl(PR_SET_TIMERSLACK, 1UL); /* the default would add 50 µs to every linger */
-
-    pthread_mutex_lock(&claim->lock);
-    while (!claim->leaving) {
-        struct pollfd fds[2] = {{claim->timer_fd, POLLIN, 0}, {claim->seat.bell_fd, POLLIN, 0}};
-        uint64_t wake_ns = next_wake_ns(claim, cede_now_ns());
-        pthread_mutex_unlock(&claim->lock);
-        bool intact = sleep_until(fds, wake_ns), rung = fds[1].revents;
-        pthread_mutex_lock(&claim->lock);
-        if (!intact) {
-            lose_descriptors(claim);
-            poll_backend(claim);
-            pthread_mutex_unlock(&claim->lock);
-            return NULL;
-        }
-
-        uint64_t now_ns = cede_now_ns();
-        bool rescan = (rung && cede_seat_answer(&claim->seat)) || now_ns >= claim->rescan_at_ns;
-        if (rescan) {
-            cede_seat_rescan(&claim->seat);
-            claim->rescan_at_ns = now_ns + CEDE_RESCAN_NS;
-        }
-        if (end_if_idle(claim, now_ns) || rung || rescan || now_ns >= claim->decide_at_ns)
-            decide(claim);
-        /* Only the agent starts a hold on an active claim, so none can start during the poll. */
-        if (claim->wanting && !claim->state.held && claim->unfinished)
-            poll_backend(claim);
-    }
-    /* What work is left keeps a short slice, so that it delays nobody. */
-    let_go(claim, claim->state.outranked ? CEDE_SLICE_FLOOR_US : 0);
-    cede_seat_leave(&claim->seat);
-    poll_backend(claim);
-    pthread_mutex_unlock(&claim->lock);
-    return NULL;
-}
-
-/* The agents do the leaving: exit may come from a signal handler that interrupted a lock's owner.
- */
-static void at_exit(void)
-{
-    if (cede_forked)
+    if (claim->gone)
         return;
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    struct timespec deadline = cede_timespec((uint64_t)now.tv_sec * CEDE_S + (uint64_t)now.tv_nsec +
-                                             CEDE_EXIT_PATIENCE_NS);
-    for (struct cede_claim *claim = claims; claim; claim = claim->next) {
-        claim->leaving = true;
-        wake_agent_at(claim, 1);
-    }
-    for (struct cede_claim *claim = claims; claim; claim = claim->next)
-        pthread_timedjoin_np(claim->agent, NULL, &deadline);
+    if (why)
+        cede_log("%s; running unscheduled", why);
+    /* What work an exiting program has left keeps its short slice, so that it delays nobody. */
+    apply(claim, false, !why && claim->state.outranked ? CEDE_SLICE_FLOOR_US : 0);
+    claim->state.outranked = claim->state.awaited = false;
+    claim->leaving = claim->active = claim->gone = true;
+    pthread_cond_broadcast(&claim->changed);
 }
 
-static void in_forked_child(void)
-{
-    /* The descriptors may be half changed, so they stay open. They close on exec, and hold no lock.
-     */
-    cede_forked = true;
-}
-
-static void set_up_process(void)
+static void load_settings(void)
 {
     cede_settings_load(&settings);
-    pthread_atfork(NULL, NULL, in_forked_child);
-    atexit(at_exit);
-}
-
-/* The program's signals are for its own threads. */
-static int start_agent(struct cede_claim *claim)
-{
-    sigset_t all, saved;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &saved);
-    int error = pthread_create(&claim->agent, NULL, run_agent, claim);
-    pthread_sigmask(SIG_SETMASK, &saved, NULL);
-    return error;
 }
 
 static bool join(struct cede_claim *claim, const struct cede_identity *device)
@@ -301,11 +159,19 @@ static bool join(struct cede_claim *claim, const struct cede_identity *device)
     return false;
 }
 
+static void init_condition(pthread_cond_t *condition)
+{
+    pthread_condattr_t attributes;
+    pthread_condattr_init(&attributes);
+    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+    pthread_cond_init(condition, &attributes);
+}
+
 struct cede_claim *cede_claim_create(const struct cede_claim_ops *ops, void *backend,
                                      const struct cede_identity *device)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, set_up_process);
+    pthread_once(&once, load_settings);
 
     struct cede_claim *claim = malloc(sizeof *claim);
     if (!claim)
@@ -317,27 +183,21 @@ struct cede_claim *cede_claim_create(const struct cede_claim_ops *ops, void *bac
         .ops = ops,
         .backend = backend,
         .lock = PTHREAD_MUTEX_INITIALIZER,
-        .released = PTHREAD_COND_INITIALIZER,
         .decide_at_ns = CEDE_NEVER,
     };
+    init_condition(&claim->changed);
     if (!join(claim, device)) {
         free(claim);
         return NULL;
     }
-    claim->timer_fd = cede_fd_hide(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
-    int error = claim->timer_fd < 0 ? errno : start_agent(claim);
-    if (error) {
-        cede_log("cannot start the agent thread: %s; running unscheduled", strerror(error));
+    pthread_mutex_lock(&claim->lock);
+    if (cede_agent_start(claim) != 0) {
+        cede_claim_let_go(claim, "the process is out of threads or descriptors");
         cede_seat_leave(&claim->seat);
-        cede_fd_close(&claim->timer_fd);
-        free(claim);
-        return NULL;
-    }
-    if (settings.level > ops->level)
+    } else if (settings.level > ops->level) {
         cede_log("using level %u: %s", ops->level, ops->limit);
-    claim->next = claims;
-    while (!atomic_compare_exchange_weak(&claims, &claim->next, claim))
-        continue;
+    }
+    pthread_mutex_unlock(&claim->lock);
     return claim;
 }
 
@@ -349,9 +209,12 @@ static void activate(struct cede_claim *claim)
     if (!claim->active) {
         claim->wanting = true;
         claim->wanting_since_ns = cede_now_ns();
-        decide(claim);
-        if (!wake_agent_at(claim, next_wake_ns(claim, cede_now_ns())))
-            lose_descriptors(claim);
+        cede_claim_decide(claim);
+        uint64_t wake_ns = claim->decide_at_ns;
+        if (claim->state.awaited)
+            wake_ns = MIN(wake_ns, cede_now_ns() + claim->ops->poll_ns);
+        if (!claim->leaving && !cede_agent_wake_at(claim, wake_ns))
+            cede_claim_let_go(claim, CEDE_LOST_DESCRIPTORS);
         claim->active = true;
     }
     pthread_mutex_unlock(&claim->lock);
@@ -368,12 +231,12 @@ void cede_claim_begin(struct cede_claim *claim)
 
 void cede_claim_end(struct cede_claim *claim)
 {
-    /* The time goes first, so that an agent that sees no work also sees when it ran out. */
-    uint64_t now_ns = claim->state.awaited ? cede_now_ns() : 0;
-    if (now_ns)
-        claim->idle_since_ns = now_ns;
-    if (atomic_fetch_sub(&claim->unfinished, 1) == 1 && now_ns && claim->blocks)
-        wake_agent_at(claim, now_ns + cede_rhythm_linger_ns(&claim->rhythm));
+    /* The time goes first, so that a thread that sees no work also sees when it ran out. */
+    bool awaited = claim->state.awaited;
+    if (awaited)
+        claim->idle_since_ns = cede_now_ns();
+    if (atomic_fetch_sub(&claim->unfinished, 1) == 1 && awaited && claim->blocks)
+        cede_agent_wake_at(claim, linger_end_ns(claim));
 }
 
 void cede_claim_count_launch(struct cede_claim *claim)
@@ -385,7 +248,7 @@ void cede_claim_wait(struct cede_claim *claim)
 {
     pthread_mutex_lock(&claim->lock);
     while (claim->state.held)
-        pthread_cond_wait(&claim->released, &claim->lock);
+        pthread_cond_wait(&claim->changed, &claim->lock);
     pthread_mutex_unlock(&claim->lock);
 }
 
@@ -393,12 +256,8 @@ void cede_claim_lift(struct cede_claim *claim, bool lift)
 {
     pthread_mutex_lock(&claim->lock);
     claim->lifted = lift;
-    if (lift && claim->state.held) {
-        decide(claim);
-    } else if (!lift && claim->blocked) {
-        claim->decide_at_ns = 0;
-        wake_agent_at(claim, 1);
-    }
+    if (claim->blocked)
+        cede_claim_decide(claim);
     pthread_mutex_unlock(&claim->lock);
 }
 

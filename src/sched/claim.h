@@ -1,6 +1,5 @@
 /* A claim is this process's use of one device through one API. It tells the board when the process
- * has work there, and applies the policy's verdict. A thread of its own, the agent, renews the
- * lease, answers the doorbell and ends holds; it sleeps while the process is idle.
+ * has work there, and applies the policy's verdict.
  *
  * Claims last as long as the process. Any thread may call these functions. */
 #ifndef CEDE_SCHED_CLAIM_H
@@ -23,9 +22,8 @@ struct cede_claim_ops {
      * it must not wait for the device or take a lock of the driver's. May be NULL. */
     void (*hold)(void *backend, bool hold);
 
-    /* Looks for work that has finished, or that may now go ahead. The agent calls it without the
-     * lock and never during a hold: it may block in the driver behind work that only the agent
-     * could release. */
+    /* Looks for work that has finished, or that may now go ahead. A thread of the claim's calls it
+     * while there is work, and as each hold ends. It may block. */
     void (*poll)(void *backend);
     uint64_t poll_ns; /* how often, while others wait for this program */
 };

@@ -74,7 +74,7 @@ static void poll_stream(struct cede_cuda_stream *stream, uint64_t activity)
         cede_claim_end(stream->claim);
 }
 
-/* The agent leaves alone a stream that is being launched on, so as not to contend with that. */
+/* The watcher leaves alone a stream that is being launched on, so as not to contend with that. */
 static void poll_device(void *data)
 {
     struct cede_cuda_device *device = data;
@@ -99,11 +99,10 @@ void cede_cuda_note_wait(void)
     CEDE_TABLE_EACH (struct cede_cuda_stream, stream, &streams) {
         if (!(stream->activity & UNFINISHED))
             continue;
-        const struct cede_claim_state *state = cede_claim_state(stream->claim);
-        if (!state->awaited && !state->held)
+        if (!cede_claim_state(stream->claim)->awaited)
             continue;
         if (!locked && pthread_mutex_trylock(&lock) != 0)
-            return; /* the agent will notice */
+            return; /* the watcher will notice */
         locked = true;
         poll_stream(stream, stream->activity);
     }

@@ -1,0 +1,172 @@
+/* A claim's two threads, which both sleep while the program is idle. The agent renews the lease,
+ * answers the doorbell and starts and ends holds. The watcher polls the back end. They are two
+ * because a driver call can block behind held work, which only the agent can release. */
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/timerfd.h>
+
+#include "base/fd.h"
+#include "base/tuning.h"
+#include "sched/claim_private.h"
+
+atomic_bool cede_forked;
+static struct cede_claim *_Atomic claims;
+
+bool cede_agent_wake_at(struct cede_claim *claim, uint64_t deadline_ns)
+{
+    struct itimerspec timer = {.it_value = cede_timespec(deadline_ns)};
+    return timerfd_settime(claim->timer_fd, TFD_TIMER_ABSTIME, &timer, NULL) == 0;
+}
+
+static void enter_thread(struct cede_claim *claim, const char *name)
+{
+    prctl(PR_SET_NAME, name);
+    prctl(PR_SET_TIMERSLACK, 1UL); /* the default would add 50 µs to every linger */
+    pthread_mutex_lock(&claim->lock);
+}
+
+static uint64_t watch_period_ns(const struct cede_claim *claim)
+{
+    if (!claim->wanting)
+        return CEDE_NEVER;
+    return claim->state.awaited && !claim->state.held ? claim->ops->poll_ns : CEDE_HEARTBEAT_NS;
+}
+
+static void *run_watcher(void *data)
+{
+    struct cede_claim *claim = data;
+    enter_thread(claim, "cede-watcher");
+    while (!claim->leaving) {
+        pthread_mutex_unlock(&claim->lock);
+        if (claim->unfinished)
+            claim->ops->poll(claim->backend);
+        pthread_mutex_lock(&claim->lock);
+        if (cede_claim_end_if_idle(claim, cede_now_ns()))
+            cede_claim_decide(claim);
+        if (claim->leaving || claim->watch_again) {
+            claim->watch_again = false;
+            continue;
+        }
+        claim->watch_period_ns = watch_period_ns(claim);
+        if (claim->watch_period_ns == CEDE_NEVER) {
+            pthread_cond_wait(&claim->changed, &claim->lock);
+        } else {
+            struct timespec deadline = cede_timespec(cede_now_ns() + claim->watch_period_ns);
+            pthread_cond_timedwait(&claim->changed, &claim->lock, &deadline);
+        }
+        claim->watch_again = false;
+    }
+    while (!claim->gone)
+        pthread_cond_wait(&claim->changed, &claim->lock);
+    pthread_mutex_unlock(&claim->lock);
+    claim->ops->poll(claim->backend); /* lets go ahead what was held */
+    return NULL;
+}
+
+/* Returns false if the descriptors are no longer cede's. */
+static bool sleep_until(struct cede_claim *claim, uint64_t wake_ns, bool *rung_out)
+{
+    struct pollfd fds[2] = {{claim->timer_fd, POLLIN, 0}, {claim->seat.bell_fd, POLLIN, 0}};
+    uint64_t now_ns = cede_now_ns(), expirations;
+    struct timespec timeout = cede_timespec(wake_ns > now_ns ? wake_ns - now_ns : 0);
+    pthread_mutex_unlock(&claim->lock);
+    ppoll(fds, 2, wake_ns == CEDE_NEVER ? NULL : &timeout, NULL);
+    if (fds[0].revents == POLLIN)
+        (void)!read(fds[0].fd, &expirations, sizeof expirations);
+    pthread_mutex_lock(&claim->lock);
+    *rung_out = fds[1].revents;
+    return !((fds[0].revents | fds[1].revents) & POLLNVAL);
+}
+
+static void look(struct cede_claim *claim, bool rung)
+{
+    uint64_t now_ns = cede_now_ns();
+    bool rescan = (rung && cede_seat_answer(&claim->seat)) || now_ns >= claim->rescan_at_ns;
+    if (rescan) {
+        cede_seat_rescan(&claim->seat);
+        claim->rescan_at_ns = now_ns + CEDE_RESCAN_NS;
+    }
+    if (cede_claim_end_if_idle(claim, now_ns) || rung || rescan || now_ns >= claim->decide_at_ns)
+        cede_claim_decide(claim);
+    if (watch_period_ns(claim) < claim->watch_period_ns)
+        pthread_cond_broadcast(&claim->changed);
+}
+
+static void *run_agent(void *data)
+{
+    struct cede_claim *claim = data;
+    enter_thread(claim, "cede-agent");
+    bool rung;
+    while (!claim->leaving) {
+        if (sleep_until(claim, cede_claim_next_look_ns(claim), &rung) && !claim->gone)
+            look(claim, rung);
+        else
+            cede_claim_let_go(claim, CEDE_LOST_DESCRIPTORS);
+    }
+    if (!claim->gone) {
+        cede_claim_let_go(claim, NULL);
+        cede_seat_leave(&claim->seat);
+    }
+    pthread_mutex_unlock(&claim->lock);
+    return NULL;
+}
+
+/* The agents do the leaving: exit may come from a signal handler that interrupted a lock's owner.
+ */
+static void at_exit(void)
+{
+    if (cede_forked)
+        return;
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    struct timespec deadline = cede_timespec((uint64_t)now.tv_sec * CEDE_S + (uint64_t)now.tv_nsec +
+                                             CEDE_EXIT_PATIENCE_NS);
+    for (struct cede_claim *claim = claims; claim; claim = claim->next) {
+        claim->leaving = true;
+        cede_agent_wake_at(claim, 1);
+    }
+    for (struct cede_claim *claim = claims; claim; claim = claim->next) {
+        pthread_timedjoin_np(claim->agent, NULL, &deadline);
+        pthread_timedjoin_np(claim->watcher, NULL, &deadline);
+    }
+}
+
+/* The descriptors may be half changed, so they stay open. They hold no lock and close on exec. */
+static void in_forked_child(void)
+{
+    cede_forked = true;
+}
+
+static void watch_process(void)
+{
+    pthread_atfork(NULL, NULL, in_forked_child);
+    atexit(at_exit);
+}
+
+int cede_agent_start(struct cede_claim *claim)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_process);
+    claim->timer_fd = cede_fd_hide(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
+    if (claim->timer_fd < 0)
+        return errno;
+
+    /* The program's signals are for its own threads. */
+    sigset_t all, saved;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &saved);
+    int error = pthread_create(&claim->watcher, NULL, run_watcher, claim);
+    if (!error)
+        error = pthread_create(&claim->agent, NULL, run_agent, claim);
+    pthread_sigmask(SIG_SETMASK, &saved, NULL);
+    if (error)
+        return error;
+
+    claim->next = claims;
+    while (!atomic_compare_exchange_weak(&claims, &claim->next, claim))
+        continue;
+    return 0;
+}

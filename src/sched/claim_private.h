@@ -1,0 +1,64 @@
+/* What a claim's decisions (claim.c) share with its threads (agent.c). */
+#ifndef CEDE_SCHED_CLAIM_PRIVATE_H
+#define CEDE_SCHED_CLAIM_PRIVATE_H
+
+#include <pthread.h>
+
+#include "board/seat.h"
+#include "sched/claim.h"
+#include "sched/rhythm.h"
+
+struct cede_claim {
+    struct cede_claim_state state;
+    const struct cede_claim_ops *ops;
+    void *backend;
+
+    struct cede_claim *next;
+    pthread_t agent, watcher;
+    int timer_fd; /* how other threads wake the agent */
+
+    /* begin raises `unfinished` and then reads `active`; end_if_idle clears `active` and then reads
+     * `unfinished`. All four are sequentially consistent, so one of the two sees the other. */
+    _Atomic uint32_t unfinished;
+    atomic_bool active; /* the board knows that there is work, so begin has nothing to do */
+    _Atomic uint64_t launches;
+    _Atomic uint64_t idle_since_ns; /* kept only while awaited */
+    struct cede_rhythm rhythm;
+    const char *_Atomic limit;
+    atomic_bool uses_channels, blocks, leaving;
+
+    pthread_mutex_t lock;   /* guards the rest */
+    pthread_cond_t changed; /* a hold has ended, or the watcher has something new to do */
+    struct cede_seat seat;
+    bool wanting, blocked, lifted;
+    bool gone;                /* it has let go */
+    bool watch_again;         /* a hold has ended since the watcher last looked */
+    uint64_t watch_period_ns; /* what the watcher is now keeping to */
+    uint64_t wanting_since_ns, blocked_since_ns;
+    uint64_t decide_at_ns, rescan_at_ns;
+    uint64_t launches_seen;
+};
+
+/* These four need the lock. */
+
+/* Publishes what the claim wants, reads the peers and applies the verdict. */
+void cede_claim_decide(struct cede_claim *claim);
+
+/* Stops wanting the device if the work has run out. If it returns true, decide. */
+bool cede_claim_end_if_idle(struct cede_claim *claim, uint64_t now_ns);
+
+/* When the agent must next look. */
+uint64_t cede_claim_next_look_ns(const struct cede_claim *claim);
+
+/* From here on the program runs unscheduled. `why` is logged, unless it is NULL for an exit. */
+void cede_claim_let_go(struct cede_claim *claim, const char *why);
+
+#define CEDE_LOST_DESCRIPTORS "the program closed cede's descriptors"
+
+/* Starts both threads, and arranges for the claim to leave the board at exit. Returns an errno. */
+int cede_agent_start(struct cede_claim *claim);
+
+/* Returns false if the timer's descriptor is gone. */
+bool cede_agent_wake_at(struct cede_claim *claim, uint64_t deadline_ns);
+
+#endif
