@@ -82,6 +82,7 @@ def test_level_1_keeps_little_work_in_flight_even_alone(board):
 
 def test_level_2_takes_launches_while_it_holds_them(board):
     low, high = start_pair(board, 2)
+    low.ask("launch 1")  # a kernel's first launch loads it, which waits for the stream
     high.ask("block")
     low.ask("launch 1")
     board.wait_for(low.program, "held")
