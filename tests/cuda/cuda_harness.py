@@ -23,6 +23,7 @@ def driver_env(**settings):
         "LD_LIBRARY_PATH": str(DIRECTORY / "driver"),
         "LD_PRELOAD": str(DIRECTORY / "driver/libtest-module.so"),
         "ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0",
+        "TSAN_OPTIONS": os.environ.get("TSAN_OPTIONS", "") + ":atexit_sleep_ms=0",
         "CUDA_VISIBLE_DEVICES": "0,1,2,3",
     } | {f"TEST_DRIVER_{name.upper()}": str(value) for name, value in settings.items()}
 

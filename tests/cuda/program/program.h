@@ -80,11 +80,11 @@ struct rig {
     unsigned tallies_used;
 
     /* For the commands of puppet.c. */
+    atomic_bool threaded; /* until `rest` */
     struct track track;
     atomic_uint *blocker;
     const struct way *way;
     pthread_t thread;
-    atomic_bool threaded; /* until `rest` */
 };
 
 extern const char kernels_ptx[];
