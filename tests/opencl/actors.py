@@ -105,4 +105,4 @@ def wait_until_flowing(actor):
 
 def expect_clean_exit(program):
     result = program.finish()
-    assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
+    assert (result.returncode, result.stdout, result.stderr) == (0, "", ""), result

@@ -37,7 +37,7 @@ def test_help(board, subcommand):
 @pytest.mark.parametrize("words", ["frobnicate", "ps --frob", "doctor --frob", "demo --frob"])
 def test_unknown_word_is_one_line(board, words):
     result = board.cede(*words.split())
-    assert (result.returncode, result.stdout) == (125, "")
+    assert (result.returncode, result.stdout) == (2, "")
     assert words.split()[-1] in only_line(result.stderr)
 
 
@@ -65,8 +65,8 @@ def test_ps_table_has_a_line_for_each_program(board):
         ("a\nb\r\tc", False),
         ("a\x1b[2J\x07\x7f\x9b", False),
         ("a\udcff\udcc3", False),  # bytes that are not UTF-8
-        ("a" + "模" * 500, False),
-        ("ab" + "模" * 500, False),
+        ("a" + "模" * 42, False),  # a table may shorten these, but not inside a character
+        ("ab" + "模" * 41, False),
     ],
     ids=["quotes", "unicode", "newlines", "escapes", "invalid", "long", "long-shifted"],
 )

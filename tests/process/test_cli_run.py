@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from harness import CEDE, HOOK, foreign
+from harness import CEDE, HOOK, PATIENCE_S, foreign
 from opencl import actors
 from process.system import BYSTANDER, only_line
 
@@ -30,7 +30,7 @@ def settings(board, *words, env=None):
         ("", {}, (0, "actor", 2)),
         ("--priority low --name x --level 1 --", {}, (-10, "x", 1)),
         ("--priority=High --level=auto --", {}, (10, "actor", 2)),
-        ("--priority -3 --level 3 --", {}, (-3, "actor", 2)),
+        ("--priority -3 --", {}, (-3, "actor", 2)),
         ("--", VARIABLES, (-10, "by-variable", 1)),
         ("--priority normal --name by-flag --level 2 --", VARIABLES, (0, "by-flag", 2)),
         ("--priority 7 --", {"CEDE_PRIORITY": "nonsense"}, (7, "actor", 2)),
@@ -39,6 +39,12 @@ def settings(board, *words, env=None):
 )
 def test_settings(board, words, env, expected):
     assert settings(board, *words.split(), env=env) == expected
+
+
+def test_level_out_of_reach_is_a_ceiling(board):
+    actor = actors.start(board, "work 1", level=3)
+    assert board.wait_for(actor, "idle")["level"] == 2
+    assert "level 2" in only_line(actor.finish().stderr)
 
 
 def test_children_inherit_the_settings(board):
@@ -72,6 +78,7 @@ def test_existing_libraries_are_kept(board, variable, value, nesting):
         ("run --priority 3x -- true", {}, 125, "3x"),
         ("run --priority 99999999999999999999 -- true", {}, 125, "99999999999999999999"),
         ("run --priority", {}, 125, "--priority"),
+        pytest.param(f"run --name {'x' * 5000} -- true", {}, 125, "name", id="long name"),
         ("run --level 0 -- true", {}, 125, "level"),
         ("run --level 4 -- true", {}, 125, "level"),
         ("run -- true", {"CEDE_PRIORITY": "urgent"}, 125, "CEDE_PRIORITY"),
@@ -99,11 +106,11 @@ def test_arguments_pid_and_status_are_the_programs_own(board):
     assert (result.returncode, result.stdout.splitlines()) == (42, [str(shell.pid), *arguments])
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGUSR1, signal.SIGPIPE], ids=str)
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGALRM, signal.SIGPIPE], ids=str)
 def test_signal_ends_the_program_itself(board, number):
     actor = actors.start(board, "work 1")
     actor.send_signal(number)
-    assert actor.wait() == -number
+    assert actor.wait(PATIENCE_S) == -number
 
 
 def test_signal_masks_and_dispositions_are_as_bare(board):
