@@ -6,15 +6,15 @@ link_libraries(Threads::Threads ${CMAKE_DL_LIBS})
 
 # One program, and three ways for it to reach the OpenCL loader.
 add_library(actor-objects OBJECT ${sources})
-add_executable(actor suppressions.c)
+add_executable(actor sanitizers.c)
 target_link_libraries(actor actor-objects OpenCL::OpenCL)
 
-add_executable(actor-dlsym ${sources} suppressions.c)
+add_executable(actor-dlsym ${sources} sanitizers.c)
 target_compile_definitions(actor-dlsym PRIVATE ACTOR_DLSYM)
 
 add_library(actor-module MODULE)
 target_link_libraries(actor-module actor-objects OpenCL::OpenCL)
-add_executable(actor-plugin plugin_host.c suppressions.c)
+add_executable(actor-plugin plugin_host.c sanitizers.c)
 target_compile_definitions(actor-plugin PRIVATE ACTOR_PLUGIN="$<TARGET_FILE:actor-module>")
 
 add_library(counting-layer MODULE counting_layer.c)

@@ -123,7 +123,8 @@ SCENARIO(shared_virtual_memory)
     ENQUEUE(SVMUnmap, rig->queue, shared, NO_EVENTS);
     ENQUEUE(SVMMemcpy, rig->queue, CL_TRUE, in, shared, BYTES, NO_EVENTS);
     print_digest(in);
-    ENQUEUE(SVMFree, rig->queue, 1, (void *[]){shared}, NULL, NULL, NO_EVENTS);
+    /* A free takes no device time, so it is no launch. */
+    CALL(EnqueueSVMFree, rig->queue, 1, (void *[]){shared}, NULL, NULL, NO_EVENTS);
 }
 
 SCENARIO(task)

@@ -1,4 +1,4 @@
-/* Reports that the actor gets from the sanitizers without cede. */
+/* Sanitizer settings, and the reports that the actor gets even without cede. */
 #include <unistd.h>
 
 static pid_t first_pid;
@@ -19,4 +19,10 @@ int __lsan_is_turned_off(void)
 const char *__tsan_default_suppressions(void)
 {
     return "deadlock:user_event_fails\n";
+}
+
+/* By default each actor would sleep for a second at exit. */
+const char *__tsan_default_options(void)
+{
+    return "atexit_sleep_ms=0";
 }
