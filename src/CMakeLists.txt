@@ -12,7 +12,7 @@ add_library(cede-core STATIC
   launch/durations.c
   policy/priority.c
   sched/agent.c sched/claim.c sched/rhythm.c
-  sched/cuda.c sched/cuda_context.c sched/cuda_window.c sched/opencl.c)
+  sched/cuda.c sched/cuda_context.c sched/cuda_window.c sched/opencl.c sched/opencl_user_events.c)
 target_include_directories(cede-core SYSTEM PUBLIC ${OPENCL_HEADERS})
 target_compile_options(cede-core PUBLIC -fvisibility=hidden)
 target_link_libraries(cede-core PUBLIC Threads::Threads ${CMAKE_DL_LIBS})

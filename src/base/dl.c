@@ -42,17 +42,23 @@ void *cede_dl_library(const char *prefix)
     return dl_iterate_phdr(match, &search) ? dlopen(search.path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
 }
 
-void *cede_dl_real(void *_Atomic *cache, const char *prefix, const char *name)
+static void *look_up_quietly(void *handle, const char *name)
 {
-    void *real = atomic_load_explicit(cache, memory_order_relaxed);
-    if (real)
-        return real;
-    void *library = prefix ? cede_dl_library(prefix) : NULL;
-    real = cede_dl_dlsym()(RTLD_NEXT, name);
-    if (!real && library)
-        real = cede_dl_dlsym()(library, name);
-    if (!real)
+    void *found = cede_dl_dlsym()(handle, name);
+    if (!found)
         dlerror();
-    atomic_store_explicit(cache, real, memory_order_relaxed);
-    return real;
+    return found;
+}
+
+void *cede_dl_own(const char *prefix, const char *name)
+{
+    void *library = cede_dl_library(prefix);
+    return library ? look_up_quietly(library, name) : NULL;
+}
+
+void *cede_dl_next(const char *prefix, const char *name)
+{
+    void *own = cede_dl_own(prefix, name); /* also keeps the library loaded */
+    void *next = look_up_quietly(RTLD_NEXT, name);
+    return next ? next : own;
 }

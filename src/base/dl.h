@@ -11,8 +11,11 @@ cede_dlsym_fn *cede_dl_dlsym(void);
  * on; or NULL. Loads nothing. */
 void *cede_dl_library(const char *prefix);
 
-/* What a call to name would reach without cede: the next definition in the global scope, else the
- * one in that library. Remembered in *cache once found. Leaves no dlerror behind. */
-void *cede_dl_real(void *_Atomic *cache, const char *prefix, const char *name);
+/* That library's own definition of name, or NULL. Leaves no dlerror behind. */
+void *cede_dl_own(const char *prefix, const char *name);
+
+/* What a call to name would reach without cede: the next definition in the global scope, else that
+ * library's own. Leaves no dlerror behind. */
+void *cede_dl_next(const char *prefix, const char *name);
 
 #endif

@@ -4,6 +4,7 @@
 #define CEDE_BASE_PARAMS_H
 
 #define CEDE_PARAMS(...) CEDE_LIST(CEDE_PARAM, void, __VA_ARGS__)
+#define CEDE_MORE_PARAMS(...) CEDE_LIST(CEDE_PARAM, , __VA_ARGS__) /* to follow others */
 #define CEDE_ARGS(...) CEDE_LIST(CEDE_ARG, , __VA_ARGS__)
 
 // clang-format off

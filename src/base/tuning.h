@@ -14,8 +14,10 @@
  * board that was deleted. Orderly arrivals and exits ring the doorbell instead. */
 #define CEDE_RESCAN_NS (250 * CEDE_MS)
 
-/* After a hold this long a program gets a short turn, for its watchdogs and checkpoints. */
+/* A program that has had less than a meal of device time for this long gets a short turn, for its
+ * watchdogs and checkpoints. A larger meal would disturb servers that are merely very busy. */
 #define CEDE_HOLD_LIMIT_NS CEDE_S
+#define CEDE_MEAL_NS (10 * CEDE_MS)
 #define CEDE_RELIEF_NS (50 * CEDE_MS)
 
 /* Equals below an urgent program take turns this long. A handover costs about 1 ms of driver

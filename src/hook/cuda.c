@@ -55,32 +55,32 @@
     for (unsigned i = 0; i < begun; i++)                                                \
     cede_cuda_launch_end(&launches[i], result == CUDA_SUCCESS)
 
-/* While any stream is capturing, cede queries none. An end that fails may still end the capture. */
-#define ACT_BEGIN_CAPTURE() BEGIN_CAPTURE_,
-#define BEGIN_CAPTURE_(call, ...) \
-    cede_cuda_count_capture(1);   \
-    result = call;                \
-    if (result != CUDA_SUCCESS)   \
-    cede_cuda_count_capture(-1)
-
-#define ACT_END_CAPTURE(stream) END_CAPTURE_, STREAM(stream)
-#define END_CAPTURE_(call, stream)                               \
-    bool was_capturing = cede_cuda_stream_is_capturing(stream);  \
-    result = call;                                               \
-    if (was_capturing && !cede_cuda_stream_is_capturing(stream)) \
-    cede_cuda_count_capture(-1)
+/* Starts or ends a capture. Either may fail and still have changed the stream's state. */
+#define ACT_CAPTURE(stream) CAPTURE_, STREAM(stream)
+#define CAPTURE_(call, stream)              \
+    cede_cuda_capture_change_begin(stream); \
+    result = call;                          \
+    cede_cuda_capture_change_end(stream)
 
 #define ACT_DESTROY_STREAM(stream) DESTROY_STREAM_, stream
 #define DESTROY_STREAM_(call, stream) \
     cede_cuda_forget_stream(stream);  \
     result = call
 
-/* May destroy a context; surely the one given, if that is not NULL. */
+/* Destroys a context: the one given, or for NULL one that cede cannot name. */
 #define ACT_DESTROY_CONTEXT(context) DESTROY_CONTEXT_, context
 #define DESTROY_CONTEXT_(call, context) \
+    cede_cuda_forget_context(context);  \
     cede_cuda_teardown_begin();         \
     result = call;                      \
-    cede_cuda_teardown_end(result == CUDA_SUCCESS ? context : NULL)
+    cede_cuda_teardown_end(!context)
+
+/* Destroys a device's primary context if this was its last reference. */
+#define ACT_RELEASE_PRIMARY(device) RELEASE_PRIMARY_, device
+#define RELEASE_PRIMARY_(call, device) \
+    cede_cuda_teardown_begin();        \
+    result = call;                     \
+    cede_cuda_teardown_end(!cede_cuda_primary_lives(device))
 
 /* Returns a function, which may be one that has a wrapper. */
 #define ACT_LOOK_UP(name, function_out) LOOK_UP_, name, function_out
@@ -91,23 +91,36 @@
 
 static void *wrap(const char *base_name, void *function);
 
+#define COMMA(...) __VA_OPT__(, ) __VA_ARGS__
 #define RUN(call, ...) RUN_(call, __VA_ARGS__)
 #define RUN_(call, action, ...) action(call, __VA_ARGS__)
 
-#define WRAPPER(symbol, name, version, flags, stream, action, ...)              \
-    CEDE_EXPORT CUresult symbol(__VA_ARGS__);                                   \
-    CEDE_HOOK_RECORD hook_##symbol = {#symbol, CEDE_CUDA_LIBRARY, symbol, NULL, \
-                                      #name,   version,           flags};       \
-    CUresult symbol(CEDE_PARAMS(__VA_ARGS__))                                   \
-    {                                                                           \
-        CUresult (*real)(__VA_ARGS__) = cede_hook_real(&hook_##symbol);         \
-        CUstream default_stream __attribute__((unused)) = stream;               \
-        CUresult result;                                                        \
-        if (!real)                                                              \
-            return CUDA_ERROR_NOT_FOUND;                                        \
-        RUN(real(CEDE_ARGS(__VA_ARGS__)), ACT_##action);                        \
-        return result;                                                          \
+/* A function has two wrappers. The exported one calls whatever a linked call would have reached,
+ * which may be another interposer; the direct one stands for the driver's own function. */
+#define ENTRY(entry, symbol, is_direct, name, first_version, lookup_flags, ...)      \
+    CEDE_HOOK_RECORD hook_##entry = {#symbol,     CEDE_CUDA_LIBRARY,  entry,         \
+                                     is_direct,   .base_name = #name, first_version, \
+                                     lookup_flags};                                  \
+    CUresult entry(CEDE_PARAMS(__VA_ARGS__))                                         \
+    {                                                                                \
+        void *real = cede_hook_need(&hook_##entry, CEDE_CUDA_SONAME);                \
+        return real ? symbol##_scheduled(real COMMA(CEDE_ARGS(__VA_ARGS__)))         \
+                    : CUDA_ERROR_NOT_FOUND;                                          \
     }
+
+#define WRAPPER(symbol, name, version, flags, stream, action, ...)               \
+    static CUresult symbol##_scheduled(CUresult (*real)(__VA_ARGS__)             \
+                                           COMMA(CEDE_MORE_PARAMS(__VA_ARGS__))) \
+    {                                                                            \
+        CUstream default_stream __attribute__((unused)) = stream;                \
+        CUresult result;                                                         \
+        RUN(real(CEDE_ARGS(__VA_ARGS__)), ACT_##action);                         \
+        return result;                                                           \
+    }                                                                            \
+    CEDE_EXPORT CUresult symbol(__VA_ARGS__);                                    \
+    static CUresult symbol##_direct(__VA_ARGS__);                                \
+    ENTRY(symbol, symbol, false, name, version, flags, __VA_ARGS__)              \
+    ENTRY(symbol##_direct, symbol, true, name, version, flags, __VA_ARGS__)
 
 #define TWIN_none(...)
 #define TWIN_ptsz(symbol, ...) TWIN(symbol##_ptsz, __VA_ARGS__)
@@ -126,12 +139,15 @@ static void *wrap(const char *base_name, void *function);
  * it has just returned, rather than working that out, leaves a future variant unwrapped. */
 static void *wrap(const char *base_name, void *function)
 {
-    CUresult (*get)(const char *, void **, int, uint64_t) = cede_hook_real(&hook_cuGetProcAddress);
+    CUresult (*get)(const char *, void **, int, uint64_t) =
+        cede_hook_real(&hook_cuGetProcAddress_direct);
     CEDE_HOOK_EACH (hook) {
-        void *variant = NULL;
-        if (get && hook->base_name && !strcmp(hook->base_name, base_name) &&
-            get(base_name, &variant, hook->version, hook->flags) == CUDA_SUCCESS &&
-            variant == function && cede_hook_real(hook))
+        if (!hook->base_name || strcmp(hook->base_name, base_name) != 0 || !cede_hook_real(hook))
+            continue;
+        void *variant = hook->real;
+        if (hook->direct && (!get || get(base_name, &variant, hook->version, hook->flags)))
+            continue;
+        if (variant == function)
             return hook->wrapper;
     }
     return function;

@@ -2,7 +2,9 @@
 #ifndef CEDE_HOOK_HOOK_H
 #define CEDE_HOOK_HOOK_H
 
+#include <dlfcn.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stddef.h>
 
 #include "base/dl.h"
@@ -13,6 +15,7 @@
 struct cede_hook {
     const char *name, *library;
     void *wrapper;
+    bool direct; /* `real` is the library's own, not some other interposer's in front of it */
     void *_Atomic real;
     /* For cuGetProcAddress: the name, version and flags that ask the driver for `real`. */
     const char *base_name;
@@ -33,7 +36,19 @@ extern struct cede_hook __start_cede_hooks[], __stop_cede_hooks[];
 static inline void *cede_hook_real(struct cede_hook *hook)
 {
     void *real = atomic_load_explicit(&hook->real, memory_order_relaxed);
-    return real ? real : cede_dl_real(&hook->real, hook->library, hook->name);
+    if (real)
+        return real;
+    real = hook->direct ? cede_dl_own(hook->library, hook->name)
+                        : cede_dl_next(hook->library, hook->name);
+    atomic_store_explicit(&hook->real, real, memory_order_relaxed);
+    return real;
+}
+
+/* The same for a call, which may have been meant for a stub that loads the library on first use. */
+static inline void *cede_hook_need(struct cede_hook *hook, const char *soname)
+{
+    void *real = cede_hook_real(hook);
+    return real || !dlopen(soname, RTLD_LAZY) ? real : cede_hook_real(hook);
 }
 
 #endif

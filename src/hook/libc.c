@@ -9,43 +9,51 @@
 #include "device/nvidia/channels.h"
 #include "hook/hook.h"
 
-static struct cede_hook *find_hook(const char *name)
+static bool is_hooked(const char *name)
 {
     if (name[0] != 'c' || (name[1] != 'u' && name[1] != 'l') || name[2] < 'A' || name[2] > 'Z')
-        return NULL;
+        return false;
     CEDE_HOOK_EACH (hook)
         if (!strcmp(hook->name, name))
-            return hook;
-    return NULL;
+            return true;
+    return false;
 }
 
-static __attribute__((noinline)) void *look_up(struct cede_hook *hook, void *handle)
+static __attribute__((noinline)) void *look_up(void *handle, const char *name)
 {
     /* The caller's own look-up goes last, so that dlerror tells of that one. */
-    void *real = cede_hook_real(hook);
-    void *found = cede_dl_dlsym()(handle, hook->name);
-    if (found == hook->wrapper && !real)
-        return cede_dl_dlsym()(RTLD_NEXT, hook->name); /* fails, as it would without cede */
-    /* Anything else, such as an ICD's own function, is not what the wrapper would call. */
-    return found && found == real ? hook->wrapper : found;
+    CEDE_HOOK_EACH (hook)
+        if (!strcmp(hook->name, name))
+            cede_hook_real(hook);
+    void *found = cede_dl_dlsym()(handle, name);
+    CEDE_HOOK_EACH (hook) {
+        if (!found || strcmp(hook->name, name) != 0)
+            continue;
+        if (found == hook->real)
+            return hook->wrapper;
+        if (found == hook->wrapper && !hook->real)
+            return cede_dl_dlsym()(RTLD_NEXT, name); /* fails, as it would without cede */
+    }
+    return found; /* such as an ICD's own function, which no wrapper would call */
 }
 
 CEDE_EXPORT void *dlsym(void *handle, const char *name)
 {
-    struct cede_hook *hook = handle == RTLD_NEXT ? NULL : find_hook(name);
-    if (hook)
-        return look_up(hook, handle);
+    if (handle != RTLD_NEXT && is_hooked(name))
+        return look_up(handle, name);
     return cede_dl_dlsym()(handle, name);
 }
 
 CEDE_EXPORT int ioctl(int fd, unsigned long request, ...)
 {
-    static void *_Atomic real;
+    static cede_ioctl_fn *_Atomic real;
+    if (!real)
+        real = cede_dl_dlsym()(RTLD_NEXT, "ioctl");
     va_list args;
     va_start(args, request);
     void *argument = va_arg(args, void *);
     va_end(args);
-    return cede_channels_watch(cede_dl_real(&real, NULL, "ioctl"), fd, request, argument);
+    return cede_channels_watch(real, fd, request, argument);
 }
 
 /* AddressSanitizer would refuse to start a program that has another library preloaded. */

@@ -1,5 +1,6 @@
 /* Expands opencl.def into an ICD loader's layer, and into preloaded wrappers for loaders without
  * layers. Once a loader has set up the layer, the wrappers only pass calls on to it. */
+#define CL_USE_DEPRECATED_OPENCL_1_1_APIS
 #define CL_USE_DEPRECATED_OPENCL_1_2_APIS
 #include "sched/opencl.h"
 
@@ -10,11 +11,13 @@
 
 #include "base/params.h"
 #include "hook/hook.h"
+#include "sched/opencl_user_events.h"
 
 #define ENTRIES (sizeof(cl_icd_dispatch) / sizeof(void *))
 #define HERE ((const void *)__func__)
 
 typedef void(CL_CALLBACK *native_kernel_fn)(void *);
+typedef void(CL_CALLBACK *svm_free_fn)(cl_command_queue, cl_uint, void **, void *);
 
 /* What comes after cede, on each of the two routes. */
 static cl_icd_dispatch after_layer, after_preload;
@@ -29,10 +32,7 @@ static bool can_schedule(const cl_icd_dispatch *cl)
 
 static void load_after_preload(void)
 {
-    void *_Atomic cache;
-#define CALL(name) \
-    cache = NULL;  \
-    after_preload.name = cede_dl_real(&cache, CEDE_OPENCL_LIBRARY, #name);
+#define CALL(name) after_preload.name = cede_dl_next(CEDE_OPENCL_LIBRARY, #name);
     CEDE_OPENCL_CALLS(CALL)
 #undef CALL
 }
@@ -64,10 +64,10 @@ static uint64_t volume(cl_uint dimensions, const size_t *sizes)
     {                                                                                           \
         return name##_scheduled(&after_layer, after_layer.name, UNWRAP args);                   \
     }                                                                                           \
-    CEDE_HOOK_RECORD hook_##name = {#name, CEDE_OPENCL_LIBRARY, name, NULL, NULL, 0, 0};        \
+    CEDE_HOOK_RECORD hook_##name = {#name, CEDE_OPENCL_LIBRARY, name, .direct = false};         \
     CEDE_EXPORT type CL_API_CALL name params                                                    \
     {                                                                                           \
-        type(*real) params = cede_hook_real(&hook_##name);                                      \
+        type(*real) params = cede_hook_need(&hook_##name, CEDE_OPENCL_SONAME);                  \
         if (!real)                                                                              \
             return missing;                                                                     \
         return preload_schedules() ? name##_scheduled(&after_preload, real, UNWRAP args)        \

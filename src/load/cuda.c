@@ -43,7 +43,7 @@ static bool identify(int index, struct cede_identity *identity_out, bool *is_gpu
         STUB_LIBRARY = 34,
         NO_DEVICE = 100,
     };
-    void *library = dlopen(CEDE_CUDA_LIBRARY ".1", RTLD_NOW);
+    void *library = dlopen(CEDE_CUDA_SONAME, RTLD_NOW);
     if (!library)
         return false;
     const char *missing = cede_cuda_load(library, dlsym);

@@ -37,7 +37,7 @@ static void check(const char *call, cl_int error)
 
 static bool load_library(void)
 {
-    void *library = dlopen(CEDE_OPENCL_LIBRARY ".so.1", RTLD_NOW);
+    void *library = dlopen(CEDE_OPENCL_SONAME, RTLD_NOW);
     if (!library)
         return false;
 #define LOAD(name)                   \

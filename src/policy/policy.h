@@ -25,7 +25,7 @@ struct cede_program {
 
 struct cede_snapshot {
     struct cede_program self;
-    uint64_t blocked_since_ns; /* since when the verdicts have said `blocked`, else now */
+    uint64_t hungry_since_ns; /* from its cede_hunger */
     const struct cede_program *peers;
     size_t peer_count;
 };
@@ -43,6 +43,14 @@ struct cede_verdict {
 /* True if a program wants the device but has stopped renewing its lease. A lease too far ahead
  * comes from a broken peer, and counts the same. */
 bool cede_program_is_stopped(const struct cede_program *program, uint64_t now_ns);
+
+/* When a program last had a useful amount of time unblocked. It starts as zeros. */
+struct cede_hunger {
+    uint64_t since_ns, fed_ns, updated_ns;
+};
+
+/* Call before each verdict, with whether the last one blocked work that the program had. */
+void cede_hunger_update(struct cede_hunger *hunger, bool was_blocked, uint64_t now_ns);
 
 struct cede_verdict cede_policy_priority(const struct cede_snapshot *snapshot, uint64_t now_ns);
 

@@ -140,6 +140,13 @@ static void in_forked_child(void)
     cede_forked = true;
 }
 
+/* Growing the descriptor table takes over 10 ms once a process has threads, so do it before. */
+__attribute__((constructor)) static void make_room_for_descriptors(void)
+{
+    int fd = cede_fd_hide(open("/", O_PATH | O_CLOEXEC));
+    cede_fd_close(&fd);
+}
+
 static void watch_process(void)
 {
     pthread_atfork(NULL, NULL, in_forked_child);

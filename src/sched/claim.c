@@ -1,10 +1,10 @@
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "base/shield.h"
 #include "base/text.h"
 #include "base/tuning.h"
 #include "device/nvidia/channels.h"
@@ -66,9 +66,8 @@ void cede_claim_decide(struct cede_claim *claim)
 
     uint64_t now_ns = cede_now_ns();
     struct cede_slot *slot = &claim->seat.slot;
-    if (!claim->blocked)
-        claim->blocked_since_ns = now_ns;
-    struct cede_snapshot snapshot = {slot->program, claim->blocked_since_ns, claim->seat.programs,
+    cede_hunger_update(&claim->hunger, claim->blocked, now_ns);
+    struct cede_snapshot snapshot = {slot->program, claim->hunger.since_ns, claim->seat.programs,
                                      claim->seat.program_count};
     struct cede_verdict verdict = cede_policy_priority(&snapshot, now_ns);
     bool did_block = atomic_exchange(&claim->blocks, verdict.blocks);
@@ -113,10 +112,12 @@ bool cede_claim_end_if_idle(struct cede_claim *claim, uint64_t now_ns)
     if (claim->state.awaited) {
         if (now_ns < linger_end_ns(claim))
             return false;
-    } else if (claim->launches != claim->launches_seen) {
-        if (now_ns >= claim->decide_at_ns)
-            claim->launches_seen = claim->launches;
-        return false;
+    } else {
+        if (claim->launches != claim->launches_seen)
+            claim->launches_seen_ns = now_ns;
+        claim->launches_seen = claim->launches;
+        if (now_ns < claim->launches_seen_ns + CEDE_HEARTBEAT_NS)
+            return false;
     }
     claim->active = false;
     claim->wanting = claim->unfinished > 0;
@@ -204,7 +205,7 @@ struct cede_claim *cede_claim_create(const struct cede_claim_ops *ops, void *bac
 /* The first launch after idling tells the peers itself, which saves waking the agent first. */
 static void activate(struct cede_claim *claim)
 {
-    int saved = errno;
+    CEDE_SHIELD();
     pthread_mutex_lock(&claim->lock);
     if (!claim->active) {
         claim->wanting = true;
@@ -218,7 +219,6 @@ static void activate(struct cede_claim *claim)
         claim->active = true;
     }
     pthread_mutex_unlock(&claim->lock);
-    errno = saved;
 }
 
 void cede_claim_begin(struct cede_claim *claim)
@@ -246,6 +246,7 @@ void cede_claim_count_launch(struct cede_claim *claim)
 
 void cede_claim_wait(struct cede_claim *claim)
 {
+    CEDE_SHIELD();
     pthread_mutex_lock(&claim->lock);
     while (claim->state.held)
         pthread_cond_wait(&claim->changed, &claim->lock);
@@ -254,6 +255,7 @@ void cede_claim_wait(struct cede_claim *claim)
 
 void cede_claim_lift(struct cede_claim *claim, bool lift)
 {
+    CEDE_SHIELD();
     pthread_mutex_lock(&claim->lock);
     claim->lifted = lift;
     if (claim->blocked)

@@ -34,9 +34,10 @@ struct cede_claim {
     bool gone;                /* it has let go */
     bool watch_again;         /* a hold has ended since the watcher last looked */
     uint64_t watch_period_ns; /* what the watcher is now keeping to */
-    uint64_t wanting_since_ns, blocked_since_ns;
+    struct cede_hunger hunger;
+    uint64_t wanting_since_ns;
     uint64_t decide_at_ns, rescan_at_ns;
-    uint64_t launches_seen;
+    uint64_t launches_seen, launches_seen_ns;
 };
 
 /* These four need the lock. */

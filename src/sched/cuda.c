@@ -1,9 +1,9 @@
 #include "sched/cuda.h"
 
-#include <errno.h>
 #include <pthread.h>
 
 #include "base/hash.h"
+#include "base/shield.h"
 #include "base/text.h"
 #include "sched/cuda_window.h"
 
@@ -12,6 +12,7 @@
 #define UNFINISHED UINT64_C(1)      /* it counts towards its claim */
 #define ONE_CALL UINT64_C(2)        /* threads now inside a launch */
 #define ONE_LAUNCH (ONE_CALL << 20) /* launches ever begun */
+#define DESTROYED_KEY UINT64_MAX    /* the stream is gone, and its last work still runs */
 #define CALLS (ONE_LAUNCH - ONE_CALL)
 
 struct cede_cuda_stream {
@@ -23,6 +24,7 @@ struct cede_cuda_stream {
 
     CUstream handle;
     uint64_t activity_polled;
+    bool capture_origin;
 };
 
 /* Serialises changes to the tables, polls and the start of captures, so that no poll touches a
@@ -30,7 +32,7 @@ struct cede_cuda_stream {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct cede_table streams;
 static atomic_int captures;
-static unsigned teardowns;
+static int teardowns;
 
 static bool driver_ready;
 
@@ -52,13 +54,35 @@ static bool is_usable(void)
     return driver_ready;
 }
 
+static void set_capture_origin(struct cede_cuda_stream *stream, bool origin)
+{
+    captures += origin - stream->capture_origin;
+    stream->capture_origin = origin;
+}
+
+/* Its work, if any, no longer counts. A launch that races with this leaves a mark that the next
+ * poll clears. */
+static void vacate(struct cede_cuda_stream *stream)
+{
+    if (!stream->entry.key)
+        return;
+    cede_entry_set_key(&stream->entry, 0);
+    if (atomic_fetch_and(&stream->activity, ~UNFINISHED) & UNFINISHED)
+        cede_claim_end(stream->claim);
+    set_capture_origin(stream, false);
+    if (stream->window)
+        cede_cuda_window_give_back(stream->window);
+}
+
 static bool is_finished(struct cede_cuda_stream *stream)
 {
     /* Any stream may join a capture at any moment, and a query would then break that capture. */
     if (captures > 0)
         return true;
+    if (teardowns > 0)
+        return false; /* it may be dying */
     struct cede_cuda_visit visit = cede_cuda_enter(stream->context);
-    bool finished = stream->handle == CU_STREAM_PER_THREAD
+    bool finished = stream->handle == CU_STREAM_PER_THREAD || stream->entry.key == DESTROYED_KEY
                         ? cede_cuda_window_reached_end(stream->window)
                         : cede_cuda_is_capturing(stream->handle) ||
                               cede_cuda.cuStreamQuery(stream->handle) != CUDA_ERROR_NOT_READY;
@@ -72,6 +96,8 @@ static void poll_stream(struct cede_cuda_stream *stream, uint64_t activity)
         (!stream->entry.key || is_finished(stream)) &&
         atomic_compare_exchange_strong(&stream->activity, &activity, activity & ~UNFINISHED))
         cede_claim_end(stream->claim);
+    if (stream->entry.key == DESTROYED_KEY && !(stream->activity & UNFINISHED))
+        vacate(stream);
 }
 
 /* The watcher leaves alone a stream that is being launched on, so as not to contend with that. */
@@ -108,19 +134,6 @@ void cede_cuda_note_wait(void)
     }
     if (locked)
         pthread_mutex_unlock(&lock);
-}
-
-/* Its work, if any, no longer counts. A launch that races with this leaves a mark that the next
- * poll clears. */
-static void vacate(struct cede_cuda_stream *stream)
-{
-    if (!stream->entry.key)
-        return;
-    cede_entry_set_key(&stream->entry, 0);
-    if (atomic_fetch_and(&stream->activity, ~UNFINISHED) & UNFINISHED)
-        cede_claim_end(stream->claim);
-    if (stream->window)
-        cede_cuda_window_give_back(stream->window);
 }
 
 static struct cede_cuda_stream *add_stream(uint64_t key, CUstream handle)
@@ -162,13 +175,12 @@ static struct cede_cuda_stream *get_stream(CUstream handle)
     struct cede_cuda_stream *stream = key ? cede_table_find(&streams, key) : NULL;
     if (stream || !key)
         return stream;
-    int saved = errno;
+    CEDE_SHIELD();
     pthread_mutex_lock(&lock);
     stream = cede_table_find(&streams, key);
     if (!stream)
         stream = add_stream(key, handle);
     pthread_mutex_unlock(&lock);
-    errno = saved;
     return stream;
 }
 
@@ -219,63 +231,91 @@ void cede_cuda_launch_end(struct cede_cuda_launch *launch, bool launched)
     atomic_fetch_sub(&stream->activity, ONE_CALL);
 }
 
-void cede_cuda_count_capture(int change)
+static void note_capture(CUstream handle, bool origin)
 {
-    if (cede_forked)
-        return;
+    struct cede_cuda_stream *stream = get_stream(handle);
     pthread_mutex_lock(&lock);
-    if (captures + change >= 0)
-        captures += change;
+    if (stream && stream->entry.key)
+        set_capture_origin(stream, origin);
     pthread_mutex_unlock(&lock);
 }
 
-bool cede_cuda_stream_is_capturing(CUstream handle)
+/* A stream that is capturing already is its capture's origin, or has only joined it. */
+void cede_cuda_capture_change_begin(CUstream handle)
 {
-    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-    return is_usable() && cede_cuda.cuStreamIsCapturing(handle, &status) == CUDA_SUCCESS &&
-           status != CU_STREAM_CAPTURE_STATUS_NONE;
+    if (is_usable() && !cede_cuda_is_capturing(handle))
+        note_capture(handle, true);
+}
+
+void cede_cuda_capture_change_end(CUstream handle)
+{
+    if (is_usable() && !cede_cuda_is_capturing(handle))
+        note_capture(handle, false);
 }
 
 void cede_cuda_forget_stream(CUstream handle)
 {
     if (cede_forked || !handle)
         return;
+    CEDE_SHIELD();
     pthread_mutex_lock(&lock);
     struct cede_cuda_stream *stream = cede_table_find(&streams, (uintptr_t)handle);
-    if (stream)
+    if (stream && stream->activity & UNFINISHED && !captures) {
+        struct cede_cuda_visit visit = cede_cuda_enter(stream->context);
+        cede_cuda_window_mark_end(stream->window, handle);
+        cede_cuda_leave(visit);
+        cede_entry_set_key(&stream->entry, DESTROYED_KEY);
+    } else if (stream) {
         vacate(stream);
+    }
     pthread_mutex_unlock(&lock);
 }
 
-/* Which streams die with a context is not always known, so all are forgotten, and the living are
- * found again at their next launch. Holds are off meanwhile, since the driver drains the context.
- */
-static void forget_streams_and_lift(bool lift)
+static void vacate_streams_of(CUcontext handle)
 {
     CEDE_TABLE_EACH (struct cede_cuda_stream, stream, &streams)
-        vacate(stream);
-    teardowns += lift ? 1 : -1U;
+        if (!handle || stream->context == handle)
+            vacate(stream);
+}
+
+void cede_cuda_forget_context(CUcontext handle)
+{
+    if (cede_forked)
+        return;
+    pthread_mutex_lock(&lock);
+    vacate_streams_of(handle);
+    if (handle)
+        cede_cuda_context_forget(handle);
+    pthread_mutex_unlock(&lock);
+}
+
+static void count_teardown(int change, bool unnamed_context_died)
+{
+    if (cede_forked)
+        return;
+    pthread_mutex_lock(&lock);
+    if (unnamed_context_died)
+        vacate_streams_of(NULL);
+    teardowns += change;
     CEDE_TABLE_EACH (struct cede_cuda_device, device, &cede_cuda_devices)
         if (device->claim)
             cede_claim_lift(device->claim, teardowns > 0);
+    pthread_mutex_unlock(&lock);
 }
 
 void cede_cuda_teardown_begin(void)
 {
-    if (cede_forked)
-        return;
-    pthread_mutex_lock(&lock);
-    forget_streams_and_lift(true);
-    pthread_mutex_unlock(&lock);
+    count_teardown(1, false);
 }
 
-void cede_cuda_teardown_end(CUcontext destroyed)
+void cede_cuda_teardown_end(bool unnamed_context_died)
 {
-    if (cede_forked)
-        return;
-    pthread_mutex_lock(&lock);
-    forget_streams_and_lift(false);
-    if (destroyed)
-        cede_cuda_context_forget(destroyed);
-    pthread_mutex_unlock(&lock);
+    count_teardown(-1, unnamed_context_died);
+}
+
+bool cede_cuda_primary_lives(CUdevice device)
+{
+    unsigned flags;
+    int active = 0;
+    return is_usable() && !cede_cuda.cuDevicePrimaryCtxGetState(device, &flags, &active) && active;
 }

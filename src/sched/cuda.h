@@ -23,15 +23,19 @@ void cede_cuda_launch_end(struct cede_cuda_launch *launch, bool launched);
 /* The program has seen some work finish, so perhaps all of it has. */
 void cede_cuda_note_wait(void);
 
-/* Call with 1 before a capture may begin, and with -1 once it has ended or failed to begin. */
-void cede_cuda_count_capture(int change);
-bool cede_cuda_stream_is_capturing(CUstream handle);
+/* Bracket a call that may start or end a capture on the stream. */
+void cede_cuda_capture_change_begin(CUstream handle);
+void cede_cuda_capture_change_end(CUstream handle);
 
-/* Call before the stream is destroyed. */
+/* Call before the stream or context is destroyed, while its handle cannot yet be another's. A NULL
+ * context is one that cannot be named: all streams are forgotten until their next launch. */
 void cede_cuda_forget_stream(CUstream handle);
+void cede_cuda_forget_context(CUcontext handle);
 
-/* Bracket a call that may destroy a context. destroyed is that context if it is known for sure. */
+/* Bracket a call that may destroy a context. Holds are off meanwhile, since the driver drains it.
+ */
 void cede_cuda_teardown_begin(void);
-void cede_cuda_teardown_end(CUcontext destroyed);
+void cede_cuda_teardown_end(bool unnamed_context_died);
+bool cede_cuda_primary_lives(CUdevice device);
 
 #endif

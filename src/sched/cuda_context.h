@@ -28,7 +28,7 @@ extern struct cede_table cede_cuda_devices;
  * argument. Returns NULL if work there is to run unscheduled. */
 struct cede_cuda_context *cede_cuda_context_get(CUcontext handle, void (*poll)(void *device));
 
-/* For a context that has been destroyed. Its events went with it. */
+/* For a context that is being destroyed. Its events go with it. */
 void cede_cuda_context_forget(CUcontext handle);
 
 /* Makes a stream wait here while the program is held. Any thread may call it, inside a visit. */

@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "base/shield.h"
 #include "base/tuning.h"
 
 #define SAMPLES 16
@@ -136,6 +137,7 @@ struct cede_cuda_sample *cede_cuda_window_admit(struct cede_cuda_window *window,
     pthread_mutex_lock(&window->lock);
     uint64_t limit_ns = state->level == 2 ? CEDE_SEGMENT_NS : CEDE_WINDOW_NS / 2;
     if (state->held || window->segment_ns + estimate_ns > limit_ns) {
+        CEDE_SHIELD();
         window->segment_ns = 0;
         /* A stream that has faulted refuses gates too, and that says nothing about the driver. */
         if (state->level == 2 && !cede_cuda_context_gate(window->context, stream)) {

@@ -1,6 +1,5 @@
 #include "sched/opencl.h"
 
-#include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
@@ -8,14 +7,17 @@
 #include <sys/queue.h>
 
 #include "base/hash.h"
+#include "base/shield.h"
 #include "base/table.h"
 #include "base/tuning.h"
 #include "sched/claim.h"
+#include "sched/opencl_user_events.h"
 
 struct cede_opencl_command {
     TAILQ_ENTRY(cede_opencl_command) link;
+    LIST_ENTRY(cede_opencl_command) entering_link;
     struct cede_work work;
-    uint32_t estimate_ns;
+    uint32_t estimate_ns; /* 0 if it does not count against the window */
     uint64_t released_ns; /* 0 while it waits */
     cl_event gate;        /* NULL once open, or if it follows the gate of the one before it */
     cl_event event;       /* NULL until the driver has it */
@@ -39,7 +41,8 @@ struct cede_opencl_queue {
     bool in_order;
     bool doubtful; /* it has been released, so its handle may be another queue's by now */
     struct commands flying, waiting, spare;
-    unsigned flying_count, spare_count, enqueuing;
+    LIST_HEAD(, cede_opencl_command) entering; /* their enqueues have yet to return */
+    unsigned flying_count, spare_count;
     uint64_t flying_ns, segment_ns, last_finish_ns;
 };
 
@@ -47,7 +50,6 @@ struct cede_opencl_queue {
 
 static pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER; /* taken before a queue's lock */
 static struct cede_table queues, devices;
-static atomic_int unset_user_events;
 
 /* Level 1 keeps two commands or a window's worth in flight. Level 2, where a hold may come, opens
  * a gate only as the work before it ends. */
@@ -66,9 +68,18 @@ static bool may_start(const struct cede_opencl_queue *queue, bool unordered)
 static void start(struct cede_opencl_queue *queue, struct cede_opencl_command *command)
 {
     TAILQ_INSERT_TAIL(&queue->flying, command, link);
-    queue->flying_count++;
+    queue->flying_count += command->estimate_ns > 0;
     queue->flying_ns += command->estimate_ns;
     command->released_ns = cede_now_ns();
+}
+
+static void discount(struct cede_opencl_queue *queue, struct cede_opencl_command *command)
+{
+    if (command->released_ns) {
+        queue->flying_count -= command->estimate_ns > 0;
+        queue->flying_ns -= command->estimate_ns;
+    }
+    command->estimate_ns = 0;
 }
 
 static void open_gate(const cl_icd_dispatch *cl, cl_event gate)
@@ -105,8 +116,7 @@ static void finish_and_unlock(struct cede_opencl_queue *queue, struct cede_openc
     cl_event gate = command->gate, event = command->event;
     if (command->released_ns) {
         TAILQ_REMOVE(&queue->flying, command, link);
-        queue->flying_count--;
-        queue->flying_ns -= command->estimate_ns;
+        discount(queue, command);
     } else {
         TAILQ_REMOVE(&queue->waiting, command, link);
     }
@@ -287,11 +297,10 @@ static struct cede_opencl_queue *lock_queue(const cl_icd_dispatch *cl, cl_comman
     struct cede_opencl_queue *queue = lock_known_queue(handle);
     if (queue)
         return queue;
-    int saved = errno;
+    CEDE_SHIELD();
     pthread_mutex_lock(&table_lock);
     learn_queue(cl, handle);
     pthread_mutex_unlock(&table_lock);
-    errno = saved;
     return lock_known_queue(handle);
 }
 
@@ -315,9 +324,13 @@ static struct cede_opencl_command *new_command(struct cede_opencl_queue *queue,
 static bool place(struct cede_opencl_queue *queue, struct cede_opencl_command *command,
                   cl_event gate)
 {
-    /* A gate may wait only for commands that surely do not wait for it. That is unknown when two
-     * threads enqueue at once, and when an out-of-order queue may be stuck on a user event. */
-    command->unordered = queue->enqueuing > 0 || (!queue->in_order && unset_user_events > 0);
+    /* A gate may wait only for commands that surely do not wait for it. One that another thread is
+     * still enqueuing may land behind it, and an out-of-order queue may be stuck on a user event.
+     */
+    struct cede_opencl_command *other;
+    LIST_FOREACH (other, &queue->entering, entering_link)
+        discount(queue, other);
+    command->unordered = !queue->in_order && cede_opencl_user_events_awaited();
     bool first = TAILQ_EMPTY(&queue->waiting);
     if (first && may_start(queue, command->unordered)) {
         start(queue, command);
@@ -332,7 +345,7 @@ static bool place(struct cede_opencl_queue *queue, struct cede_opencl_command *c
     } else {
         return false;
     }
-    queue->enqueuing++;
+    LIST_INSERT_HEAD(&queue->entering, command, entering_link);
     return true;
 }
 
@@ -362,6 +375,7 @@ void cede_opencl_enqueue_begin(struct cede_opencl_enqueue *enqueue, const cl_icd
     /* Bad arguments go to the driver as they are, for its own error. */
     if (cede_forked || !handle || !enqueue->wait_count != !enqueue->wait_list)
         return;
+    cede_opencl_user_events_note(cl, enqueue->wait_count, enqueue->wait_list);
     struct cede_opencl_queue *queue = lock_queue(cl, handle);
     if (!queue)
         return;
@@ -413,7 +427,7 @@ void cede_opencl_enqueue_end(struct cede_opencl_enqueue *enqueue, bool enqueued)
         *enqueue->program_event_out = event;
     }
     pthread_mutex_lock(&queue->lock);
-    queue->enqueuing--;
+    LIST_REMOVE(enqueue->command, entering_link);
     enqueue->command->event = event;
     if (!enqueued || !event) {
         finish_and_unlock(queue, enqueue->command);
@@ -436,9 +450,4 @@ void cede_opencl_forget_queue(cl_command_queue handle)
         queue->doubtful = true;
         pthread_mutex_unlock(&queue->lock);
     }
-}
-
-void cede_opencl_count_user_event(int change)
-{
-    unset_user_events += change;
 }

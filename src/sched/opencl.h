@@ -32,7 +32,4 @@ void cede_opencl_enqueue_end(struct cede_opencl_enqueue *enqueue, bool enqueued)
 /* Call before a queue is released, since its handle may then come to mean another queue. */
 void cede_opencl_forget_queue(cl_command_queue handle);
 
-/* Call with 1 when the program has made a user event, and with -1 when it has set one. */
-void cede_opencl_count_user_event(int change);
-
 #endif

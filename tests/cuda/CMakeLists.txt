@@ -16,6 +16,9 @@ target_link_libraries(test-module PRIVATE Threads::Threads)
 
 set_target_properties(test-driver test-nvml test-module PROPERTIES LIBRARY_OUTPUT_DIRECTORY driver)
 
+add_library(cuda-stub MODULE program/stub.c)
+target_link_libraries(cuda-stub PRIVATE ${CMAKE_DL_LIBS})
+
 add_library(next-first SHARED program/next.c)
 add_library(next-second SHARED program/next.c)
 target_link_libraries(next-first PRIVATE ${CMAKE_DL_LIBS})

@@ -100,6 +100,14 @@ COMMAND(flood_out_of_order)
     CALL(Flush, flooded.queue);
 }
 
+COMMAND(flood_after_an_abandoned_user_event)
+{
+    CALL(ReleaseEvent, MAKE(CreateUserEvent, context));
+    flood_init(CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE);
+    CALL(ReleaseEvent, rig_chain(&flooded, NULL, FLOOD_STEPS));
+    CALL(Flush, flooded.queue);
+}
+
 static void *read_after(void *user)
 {
     struct trail trail;

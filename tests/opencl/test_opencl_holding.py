@@ -12,6 +12,7 @@ pytestmark = pytest.mark.parametrize("level", [1, 2], ids="level{}".format)
     [
         *(("flood", route) for route in actors.ROUTES),
         ("flood_out_of_order", "both"),
+        ("flood_after_an_abandoned_user_event", "both"),
         ("flood_beside_a_blocked_thread", "both"),
     ],
 )

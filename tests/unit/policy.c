@@ -146,7 +146,54 @@ TEST(a_program_blocked_for_ever_gets_a_turn_each_second)
         now_ns = verdict.until_ns;
         assert_in_range(now_ns - last_ran_ns, 0, CEDE_S);
     }
-    assert_int_equal(ran_ns, CEDE_S);
+    assert_in_range(ran_ns, CEDE_S, CEDE_S + 2 * CEDE_RELIEF_NS);
+}
+
+TEST(ranks_blocked_at_different_times_come_to_be_relieved_together)
+{
+    struct board board = {{program(1, 1, CEDE_WANT_EXCLUSIVE), program(2, 0, CEDE_WANT_BURST)}, 2};
+    int relieved = 0;
+    for (uint64_t now_ns = NOW_NS + 2 * CEDE_S; now_ns < NOW_NS + 5 * CEDE_S; now_ns += CEDE_MS) {
+        board.programs[0].lease_ns = now_ns + 1;
+        bool hold = judge_at(board, 1, NOW_NS, now_ns).hold;
+        assert_int_equal(judge_at(board, 1, NOW_NS + 300 * CEDE_MS, now_ns).hold, hold);
+        relieved += !hold;
+    }
+    assert_in_range(relieved, 100, 150);
+}
+
+TEST(crumbs_of_time_do_not_put_off_relief)
+{
+    struct cede_hunger hunger = {0};
+    cede_hunger_update(&hunger, false, NOW_NS);
+    cede_hunger_update(&hunger, true, NOW_NS);
+    cede_hunger_update(&hunger, true, NOW_NS + 800 * CEDE_MS);
+    cede_hunger_update(&hunger, false, NOW_NS + 801 * CEDE_MS);
+    assert_int_equal(hunger.since_ns, NOW_NS);
+    cede_hunger_update(&hunger, false, NOW_NS + 900 * CEDE_MS);
+    assert_int_equal(hunger.since_ns, NOW_NS + 900 * CEDE_MS);
+}
+
+TEST(losing_lots_hardly_ever_earns_a_turn_beside_the_urgent_program)
+{
+    const int turns = 10000;
+    struct cede_hunger hunger = {0};
+    struct board board = {{program(0, 1, CEDE_WANT_NOTHING)}, PROGRAMS_MAX};
+    int relieved = 0;
+    bool blocked = false;
+    for (int turn = 0; turn < turns; turn++) {
+        uint64_t now_ns = NOW_NS + (uint64_t)turn * CEDE_TURN_NS;
+        for (size_t i = 1; i < board.count; i++) {
+            board.programs[i] = program(i, 0, CEDE_WANT_EXCLUSIVE);
+            board.programs[i].lease_ns = now_ns + 1;
+        }
+        cede_hunger_update(&hunger, blocked, now_ns);
+        struct cede_verdict verdict = judge_at(board, 1, hunger.since_ns, now_ns);
+        assert_int_equal(verdict.slice_us, CEDE_SLICE_FLOOR_US);
+        blocked = verdict.blocked;
+        relieved += blocked && !verdict.hold;
+    }
+    assert_in_range(relieved, 0, turns / 1000);
 }
 
 TEST(turns_are_fair_and_agree_across_devices)
@@ -182,4 +229,7 @@ RUN(CASE(alone_or_among_equals_a_program_keeps_the_defaults),
     CASE(slices_keep_the_floor_and_only_one_runnable_group_is_short),
     CASE(a_lapsed_or_absurd_lease_holds_nobody),
     CASE(a_program_blocked_for_ever_gets_a_turn_each_second),
+    CASE(ranks_blocked_at_different_times_come_to_be_relieved_together),
+    CASE(crumbs_of_time_do_not_put_off_relief),
+    CASE(losing_lots_hardly_ever_earns_a_turn_beside_the_urgent_program),
     CASE(turns_are_fair_and_agree_across_devices))

@@ -7,7 +7,8 @@
 #include "device/cuda/types.h"
 #include "device/identity.h"
 
-#define CEDE_CUDA_LIBRARY "libcuda.so"
+#define CEDE_CUDA_LIBRARY "libcuda.so" /* how its file name starts */
+#define CEDE_CUDA_SONAME "libcuda.so.1"
 
 /* The driver's functions, once loaded. */
 extern struct cede_cuda_driver {

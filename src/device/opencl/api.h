@@ -8,7 +8,8 @@
 
 #include "device/identity.h"
 
-#define CEDE_OPENCL_LIBRARY "libOpenCL"
+#define CEDE_OPENCL_LIBRARY "libOpenCL" /* how its file name starts, also in a Python wheel */
+#define CEDE_OPENCL_SONAME "libOpenCL.so.1"
 
 /* The functions that scheduling calls. */
 #define CEDE_OPENCL_CALLS(CALL) \

@@ -111,6 +111,15 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext *context_out, CUdevice device)
     return CUDA_SUCCESS;
 }
 
+CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned *flags_out, int *active_out)
+{
+    LOCKED;
+    TRY(check_device(device));
+    *flags_out = 0;
+    *active_out = contexts[device].life != 0;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuDevicePrimaryCtxRelease_v2(CUdevice device)
 {
     LOCKED;

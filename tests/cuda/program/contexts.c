@@ -55,6 +55,52 @@ void command_created_contexts(void)
     settle(&lasting);
 }
 
+/* Drops a reference to the primary context that is not the last. */
+void command_release_reference(void)
+{
+    MUST(cuDevicePrimaryCtxRetain(&rig->context, rig->device));
+    MUST(cuDevicePrimaryCtxRelease_v2(rig->device));
+}
+
+void command_replace_stream(void)
+{
+    MUST(cuStreamDestroy_v2(rig->stream));
+    rig->stream = new_stream(CU_STREAM_NON_BLOCKING);
+}
+
+/* Destroys a context in which a capture is still open. */
+void command_abandon_capture(void)
+{
+    struct rig *primary = rig, created;
+    rig_open(&created, primary->device, false);
+    begin_capture(&rig->track, rig->stream, CU_STREAM_CAPTURE_MODE_RELAXED);
+    rig_close();
+    rig_use(primary);
+}
+
+static void *churn(void *primary)
+{
+    struct rig created = *(struct rig *)primary;
+    CUdeviceptr memory = (CUdeviceptr)created.tallies;
+    for (int round = 0; round < 200; round++) {
+        MUST(cuCtxCreate_v2(&created.context, 0, created.device));
+        for (int i = 0; i < 3; i++)
+            LAUNCHED(cuMemsetD8Async(memory, 0, 0, NULL));
+        MUST(cuCtxDestroy_v2(created.context));
+    }
+    return NULL;
+}
+
+/* Threads make and destroy contexts, and so get each other's handles. */
+void command_churn_contexts(void)
+{
+    pthread_t threads[3];
+    for (int i = 0; i < 3; i++)
+        MUST(pthread_create(&threads[i], NULL, churn, rig));
+    for (int i = 0; i < 3; i++)
+        MUST(pthread_join(threads[i], NULL));
+}
+
 /* ranks LATE: two processes, on devices 0 and 1, whose kernels wait for each other in every round.
  * Rank LATE starts after the other. No other command may come before this one. */
 void command_ranks(void)

@@ -90,6 +90,23 @@ void command_drain(void)
     start_thread(drain);
 }
 
+static void *launch_until_cancelled(void *own_rig)
+{
+    rig_use(own_rig);
+    pthread_cancel(pthread_self());
+    step(&rig->track, rig->stream, 8);
+    return own_rig;
+}
+
+/* A thread launches with a cancellation pending, which a launch must not act on. */
+void command_cancel(void)
+{
+    void *result;
+    MUST(pthread_create(&rig->thread, NULL, launch_until_cancelled, rig));
+    MUST(pthread_join(rig->thread, &result));
+    EXPECT(result, rig);
+}
+
 /* Lets the work of `block` or `spin` end. Makes no driver call. */
 void command_unblock(void)
 {
