@@ -23,6 +23,18 @@ static void *step_and_read(void *rig)
     return NULL;
 }
 
+/* As the C++ bindings do, whenever they copy a queue. */
+static void *step_with_own_reference(void *data)
+{
+    struct rig *rig = data;
+    for (int i = 0; i < 5 * STEPS; i++) {
+        CALL(RetainCommandQueue, rig->queue);
+        rig_step(rig, NULL, NULL);
+        CALL(ReleaseCommandQueue, rig->queue);
+    }
+    return NULL;
+}
+
 /* Gives each thread a rig on shared, or on a queue of its own if that is NULL. */
 static void run_threads(void *(*body)(void *rig), cl_command_queue shared)
 {
@@ -50,6 +62,11 @@ SCENARIO(threads_flood_one_queue)
 SCENARIO(threads_block_on_one_queue)
 {
     run_threads(step_and_read, rig->queue);
+}
+
+SCENARIO(threads_retain_and_release_one_queue)
+{
+    run_threads(step_with_own_reference, rig->queue);
 }
 
 SCENARIO(threads_with_a_queue_each)

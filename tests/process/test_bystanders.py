@@ -32,7 +32,7 @@ def observe(board, program):
 )
 def test_runs_as_bare_with_no_thread_or_slot(board, command, status):
     env = foreign() if command[0] == "sh" else {}
-    bare = observe(board, board.start_bare(*command, env=env))
+    bare = observe(board, board.start_bare(*command))
     assert bare[1] == status
     assert observe(board, board.start(*command, env=env)) == bare
 
