@@ -110,8 +110,8 @@ COMMAND(flood_after_an_abandoned_user_event)
 
 static void *read_after(void *user)
 {
-    struct trail trail;
-    ENQUEUE(ReadBuffer, flooded.queue, flooded.buffer, CL_TRUE, 0, sizeof trail, &trail, 1,
+    cl_uint count;
+    ENQUEUE(ReadBuffer, flooded.queue, flooded.buffer, CL_TRUE, 0, sizeof count, &count, 1,
             (cl_event *)&user, NULL);
     CALL(ReleaseEvent, user);
     return NULL;
