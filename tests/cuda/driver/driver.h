@@ -53,6 +53,7 @@ struct CUctx_st {
     unsigned retains;
     CUresult fault;
     unsigned loaded_kernels;        /* a bit for each that has been launched */
+    unsigned blocked_channels;      /* by waits for a value; once all are, nothing else runs */
     atomic_bool disabled[CHANNELS]; /* written by module.c */
 };
 
@@ -78,6 +79,7 @@ struct CUstream_st {
     struct owner owner;
     struct lane lane;
     CUgraph capture; /* the latest that it took part in */
+    int priority;    /* only remembered: all streams run at once */
 };
 
 struct command {
@@ -93,7 +95,7 @@ struct command {
     struct command *next;
     struct lane lane;
     uint64_t id, ran_ns;
-    bool running;
+    bool running, blocks_channel;
 };
 
 /* engine.c */
@@ -102,6 +104,7 @@ void leave(const bool *entered);
 uint64_t new_id(void);
 uint64_t now_ns(void);
 uint64_t enqueue(struct lane lane, struct command command); /* returns the command's id */
+void block_channel(struct command *command, bool blocked);
 bool command_pending(uint64_t id);
 bool lane_busy(struct lane lane);
 /* These two let other threads into the driver while they wait. */

@@ -56,7 +56,20 @@ static bool busy_before(struct lane lane, uint64_t id)
     return false;
 }
 
-/* Returns whether the command is over. Its time passes only while its channel is enabled. */
+void block_channel(struct command *command, bool blocked)
+{
+    command->lane.context->blocked_channels += blocked - command->blocks_channel;
+    command->blocks_channel = blocked;
+}
+
+static bool has_channel(const struct command *command)
+{
+    CUcontext context = command->lane.context;
+    return !context->disabled[command->lane.id % CHANNELS] &&
+           (command->blocks_channel || context->blocked_channels < CHANNELS);
+}
+
+/* Returns whether the command is over. Its time passes only while it has a channel. */
 static bool advance(struct command *command, uint64_t passed_ns, uint64_t *sleep_ns)
 {
     struct lane lane = command->lane;
@@ -64,8 +77,7 @@ static bool advance(struct command *command, uint64_t passed_ns, uint64_t *sleep
         return true;
     if (command->running)
         command->ran_ns += passed_ns;
-    command->running =
-        !lane.context->disabled[lane.id % CHANNELS] && !busy_before(lane, command->id);
+    command->running = has_channel(command) && !busy_before(lane, command->id);
     if (!command->running)
         return false;
     if (command->ran_ns >= command->duration_ns)

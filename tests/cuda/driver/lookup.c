@@ -59,8 +59,9 @@ CUresult cuGetExportTable(const void **table_out, const CUuuid *id)
 
 CUresult cuGetErrorName(CUresult error, const char **name_out)
 {
-    *name_out = error == CUDA_SUCCESS           ? "CUDA_SUCCESS"
-                : error == CUDA_ERROR_NO_DEVICE ? "CUDA_ERROR_NO_DEVICE"
-                                                : "CUDA_ERROR_UNKNOWN";
+    *name_out = error == CUDA_SUCCESS               ? "CUDA_SUCCESS"
+                : error == CUDA_ERROR_INVALID_VALUE ? "CUDA_ERROR_INVALID_VALUE"
+                : error == CUDA_ERROR_NO_DEVICE     ? "CUDA_ERROR_NO_DEVICE"
+                                                    : "CUDA_ERROR_UNKNOWN";
     return CUDA_SUCCESS;
 }

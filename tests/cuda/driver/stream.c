@@ -1,4 +1,12 @@
+#include <sys/param.h>
+
 #include "driver.h"
+
+enum {
+    LEAST_PRIORITY = 0,
+    GREATEST_PRIORITY = -5,
+    ATTRIBUTE_PRIORITY = 8,
+};
 
 static struct CUstream_st streams[256];
 static struct CUstream_st legacy[MAX_CONTEXTS];
@@ -62,6 +70,39 @@ CUresult cuStreamGetCtx(CUstream handle, CUcontext *context_out)
     return CUDA_SUCCESS;
 }
 
+CUresult cuCtxGetStreamPriorityRange(int *least_out, int *greatest_out)
+{
+    LOCKED;
+    CUcontext context;
+    TRY(current_context(&context));
+    if (least_out)
+        *least_out = LEAST_PRIORITY;
+    if (greatest_out)
+        *greatest_out = GREATEST_PRIORITY;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamGetPriority(CUstream handle, int *priority_out)
+{
+    LOCKED;
+    CUstream stream;
+    TRY(find_stream(handle, &stream));
+    *priority_out = stream->priority;
+    return CUDA_SUCCESS;
+}
+
+CUresult set_attribute(CUstream, unsigned, const int *) __asm__("cuStreamSetAttribute");
+CUresult set_attribute(CUstream handle, unsigned attribute, const int *value)
+{
+    LOCKED;
+    CUstream stream;
+    TRY(find_stream(handle, &stream));
+    if (attribute != ATTRIBUTE_PRIORITY || !value)
+        return CUDA_ERROR_INVALID_VALUE;
+    stream->priority = MAX(GREATEST_PRIORITY, MIN(*value, LEAST_PRIORITY));
+    return CUDA_SUCCESS;
+}
+
 /* Finds the lane of a stream that the caller wants to query or wait for. */
 static CUresult inspect(CUstream handle, struct lane *lane_out)
 {
@@ -96,8 +137,10 @@ static bool value_reached(struct command *command)
 {
     check_mapped(command->target);
     uint32_t seen = *(atomic_uint *)command->target;
-    return command->mode == CU_STREAM_WAIT_VALUE_EQ ? seen == command->value
-                                                    : (int32_t)(seen - command->value) >= 0;
+    bool reached = command->mode == CU_STREAM_WAIT_VALUE_EQ ? seen == command->value
+                                                            : (int32_t)(seen - command->value) >= 0;
+    block_channel(command, !reached);
+    return reached;
 }
 
 CUresult cuStreamWaitValue32_v2(CUstream stream, CUdeviceptr address, uint32_t value,
