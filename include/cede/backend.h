@@ -1,4 +1,5 @@
-/* Brings another kind of device under cede. `launch` and `wait` give level 1; the rest is optional. */
+/* Brings another kind of device under cede. `launch` and `wait` give level 1; the rest is optional.
+ */
 #ifndef CEDE_BACKEND_H
 #define CEDE_BACKEND_H
 

@@ -60,9 +60,9 @@ typedef void cede_host_kernel(void *const *args, uint64_t block);
 /* A size of 0 means 1, except that an OpenCL block of all zeros leaves the local size open and the
  * grid then counts work-items. */
 struct cede_launch {
-    void *kernel;      /* a CUfunction or CUkernel, a cl_kernel, or a cede_host_kernel */
-    uint32_t grid[3];  /* blocks, or work-groups */
-    uint32_t block[3]; /* threads in a block, or work-items in a group */
+    void *kernel;          /* a CUfunction or CUkernel, a cl_kernel, or a cede_host_kernel */
+    uint32_t grid[3];      /* blocks, or work-groups */
+    uint32_t block[3];     /* threads in a block, or work-items in a group */
     uint32_t shared_bytes; /* CUDA's dynamic shared memory */
     uint32_t arg_count;
     void *const *args; /* each points to a value; NULL asks OpenCL for local memory of that size */

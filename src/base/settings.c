@@ -1,5 +1,6 @@
 #include "base/settings.h"
 
+#include <cede/cede.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,13 +12,8 @@
 #include "base/hash.h"
 #include "base/text.h"
 
-enum {
-    PRIORITY_STEP = 10,
-    PRIORITY_LIMIT = 1000,
-};
-
 /* Not strtol: new headers rename it to a function that glibc 2.28 lacks. */
-static bool parse_integer(const char *text, int lowest, int highest, int *value_out)
+bool cede_parse_integer(const char *text, int lowest, int highest, int *value_out)
 {
     int sign = *text == '-' ? -1 : 1, value = 0;
     text += *text == '-' || *text == '+';
@@ -26,19 +22,21 @@ static bool parse_integer(const char *text, int lowest, int highest, int *value_
             return false;
         value = value * 10 + (*text - '0');
     } while (*++text);
+    if (sign * value < lowest || sign * value > highest)
+        return false;
     *value_out = sign * value;
-    return *value_out >= lowest && *value_out <= highest;
+    return true;
 }
 
 static const char *parse_priority(const char *text, struct cede_settings *settings)
 {
     int value = 0;
     if (!strcasecmp(text, "low"))
-        value = -PRIORITY_STEP;
+        value = CEDE_PRIORITY_LOW;
     else if (!strcasecmp(text, "high"))
-        value = PRIORITY_STEP;
+        value = CEDE_PRIORITY_HIGH;
     else if (strcasecmp(text, "normal") != 0 &&
-             !parse_integer(text, -PRIORITY_LIMIT, PRIORITY_LIMIT, &value))
+             !cede_parse_integer(text, -CEDE_PRIORITY_LIMIT, CEDE_PRIORITY_LIMIT, &value))
         return "low, normal, high or a whole number from -1000 to 1000";
     settings->priority = value;
     return NULL;
@@ -47,7 +45,7 @@ static const char *parse_priority(const char *text, struct cede_settings *settin
 static const char *parse_level(const char *text, struct cede_settings *settings)
 {
     int value = CEDE_LEVEL_AUTO;
-    if (strcasecmp(text, "auto") != 0 && !parse_integer(text, 1, CEDE_LEVEL_MAX, &value))
+    if (strcasecmp(text, "auto") != 0 && !cede_parse_integer(text, 1, CEDE_LEVEL_MAX, &value))
         return "auto, 1, 2 or 3";
     settings->level = (uint32_t)value;
     return NULL;

@@ -10,6 +10,7 @@
 #define CEDE_NAME_BYTES 128
 #define CEDE_LEVEL_AUTO 0
 #define CEDE_LEVEL_MAX 3
+#define CEDE_PRIORITY_LIMIT 1000
 
 struct cede_settings {
     int32_t priority;
@@ -31,6 +32,9 @@ struct cede_setting {
 
 #define CEDE_SETTING_COUNT 5
 extern const struct cede_setting cede_setting_table[CEDE_SETTING_COUNT];
+
+/* Reads a whole decimal number in a range. Leaves *value_out alone if text is anything else. */
+bool cede_parse_integer(const char *text, int lowest, int highest, int *value_out);
 
 /* Reads the variables; an empty one counts as unset. Logs each bad value, leaves the default in its
  * place and returns false. */

@@ -39,9 +39,9 @@
 #define CEDE_GAP_LIMIT_NS (500 * CEDE_US)
 #define CEDE_LINGER_MARGIN_NS (20 * CEDE_US)
 
-/* While others wait for a CUDA program that does not itself wait for its work, its streams are
+/* While others wait for a program that does not itself wait for its work, its streams are
  * queried this often. Shorter frees the device sooner and costs more of a core. */
-#define CEDE_CUDA_POLL_NS (200 * CEDE_US)
+#define CEDE_POLL_NS (200 * CEDE_US)
 
 /* Device time between gates: what a hold lets through, besides the running command. A CUDA gate
  * costs 2.2 µs on the device, or 1% of this. */
@@ -49,6 +49,19 @@
 
 /* Device time in flight at level 1. It must cover the host's reaction to a completion. */
 #define CEDE_WINDOW_NS CEDE_MS
+
+/* The windows that a queue may ask for. No estimate exceeds the largest, so that one slow run, such
+ * as the one that compiles a kernel, is soon forgotten. */
+#define CEDE_WINDOW_MIN_NS (20 * CEDE_US)
+#define CEDE_WINDOW_MAX_NS (10 * CEDE_MS)
+
+/* A driver call that has lasted this long is taken to be waiting for gated work, which is then let
+ * go. Sooner would more often let a suspended queue run for nothing. */
+#define CEDE_DRAIN_PATIENCE_NS (5 * CEDE_MS)
+
+/* Where a hold may come, copies between host and device go in pieces of this size: 160 µs on
+ * PCIe 5. Pieces of half the size cost 4% of the bandwidth. */
+#define CEDE_COPY_PIECE_BYTES (UINT64_C(8) << 20)
 
 /* No command counts as shorter, which bounds the commands in a segment when an estimate is wrong.
  */

@@ -225,12 +225,12 @@ void cede_seat_read(struct cede_seat *seat)
     }
 }
 
-void cede_seat_ring(struct cede_seat *seat)
+void cede_seat_ring(struct cede_seat *seat, bool all)
 {
     for (size_t i = 0; i < seat->peer_count; i++) {
         struct cede_peer *peer = &seat->peers[i];
-        if (peer->program.want != CEDE_WANT_NOTHING &&
-            peer->program.priority <= seat->slot.program.priority)
+        if (all || (peer->program.want != CEDE_WANT_NOTHING &&
+                    peer->program.priority <= seat->slot.program.priority))
             ring(seat, peer, RING_CHANGE);
     }
 }

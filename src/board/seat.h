@@ -41,8 +41,9 @@ void cede_seat_publish(struct cede_seat *seat);
  * other's change, and so rings it. */
 void cede_seat_read(struct cede_seat *seat);
 
-/* Wakes the busy peers whose verdict may depend on this slot. The idle read when they next work. */
-void cede_seat_ring(struct cede_seat *seat);
+/* Wakes the busy peers whose verdict may depend on this slot. The idle read when they next work.
+ * After a change of priority, `all` wakes every peer. */
+void cede_seat_ring(struct cede_seat *seat, bool all);
 
 /* Empties the doorbell. Returns true if someone has joined or left. */
 bool cede_seat_answer(struct cede_seat *seat);

@@ -18,10 +18,10 @@
 #define BLOCKS(x, y, z) ((uint64_t)(x) * (uint64_t)(y) * (uint64_t)(z))
 
 #define ACT_WORK(stream, code, size) WORK_, STREAM(stream), ((struct cede_work){code, size})
-#define WORK_(call, stream, work)                  \
-    struct cede_cuda_launch launch;                \
-    cede_cuda_launch_begin(&launch, stream, work); \
-    result = call;                                 \
+#define WORK_(call, stream, work)                     \
+    struct cede_cuda_launch launch;                   \
+    cede_cuda_launch_begin(&launch, stream, work, 0); \
+    result = call;                                    \
     cede_cuda_launch_end(&launch, result == CUDA_SUCCESS)
 
 #define ACT_WAIT() WAIT_,
@@ -35,6 +35,42 @@
     WORK_(call, default_stream, work); \
     cede_cuda_note_wait()
 
+/* A copy of a3 bytes from a2 to a1, which may go in pieces. `either` is NULL if it is known to be
+ * between host and device, and else ADDRESSES. */
+#define ADDRESSES ((CUdeviceptr[]){a1, a2})
+#define ACT_COPY(stream, either) COPY_, STREAM(stream), either
+#define COPY_(call, stream, either)                                                            \
+    size_t left = a3, piece = cede_cuda_copy_piece_bytes(stream, left, either);                \
+    for (unsigned flags = piece < left ? CEDE_CUDA_PIECE : 0;; flags |= CEDE_CUDA_UNCOUNTED) { \
+        struct cede_cuda_launch launch;                                                        \
+        a3 = MIN(piece, left);                                                                 \
+        cede_cuda_launch_begin(&launch, stream, (struct cede_work){HERE, a3}, flags);          \
+        result = call;                                                                         \
+        cede_cuda_launch_end(&launch, result == CUDA_SUCCESS);                                 \
+        left -= a3;                                                                            \
+        if (!left || result != CUDA_SUCCESS)                                                   \
+            break;                                                                             \
+        a1 += a3;                                                                              \
+        a2 += a3;                                                                              \
+    }
+
+#define ACT_COPY_AND_WAIT(either) COPY_AND_WAIT_, either
+#define COPY_AND_WAIT_(call, either)    \
+    COPY_(call, default_stream, either) \
+    cede_cuda_note_wait()
+
+/* May wait for all of the context's work. */
+#define ACT_DRAIN() DRAIN_,
+#define DRAIN_(call, ...)                 \
+    bool begun = cede_cuda_drain_begin(); \
+    result = call;                        \
+    cede_cuda_drain_end(begun)
+
+#define ACT_DRAIN_AND_WAIT() DRAIN_AND_WAIT_,
+#define DRAIN_AND_WAIT_(call, ...) \
+    DRAIN_(call);                  \
+    cede_cuda_note_wait()
+
 /* Work whose stream and shape are in a CUlaunchConfig. */
 #define ACT_CONFIGURED(config, function) CONFIGURED_, config, function
 #define CONFIGURED_(call, config, function)                                         \
@@ -45,14 +81,14 @@
 
 /* One launch on each of several devices. */
 #define ACT_MULTI_DEVICE(list, count) MULTI_DEVICE_, list, count
-#define MULTI_DEVICE_(call, list, count)                                                \
-    struct cede_cuda_launch launches[MULTI_DEVICE_MAX];                                 \
-    unsigned begun = list ? MIN(count, MULTI_DEVICE_MAX) : 0;                           \
-    for (unsigned i = 0; i < begun; i++)                                                \
-        cede_cuda_launch_begin(&launches[i], STREAM(list[i].hStream),                   \
-                               (struct cede_work){list[i].function, list[i].gridDimX}); \
-    result = call;                                                                      \
-    for (unsigned i = 0; i < begun; i++)                                                \
+#define MULTI_DEVICE_(call, list, count)                                                   \
+    struct cede_cuda_launch launches[MULTI_DEVICE_MAX];                                    \
+    unsigned begun = list ? MIN(count, MULTI_DEVICE_MAX) : 0;                              \
+    for (unsigned i = 0; i < begun; i++)                                                   \
+        cede_cuda_launch_begin(&launches[i], STREAM(list[i].hStream),                      \
+                               (struct cede_work){list[i].function, list[i].gridDimX}, 0); \
+    result = call;                                                                         \
+    for (unsigned i = 0; i < begun; i++)                                                   \
     cede_cuda_launch_end(&launches[i], result == CUDA_SUCCESS)
 
 /* Starts or ends a capture. Either may fail and still have changed the stream's state. */

@@ -8,6 +8,9 @@
 
 #include "device/nvidia/channels.h"
 #include "hook/hook.h"
+#include "sched/claim.h"
+
+const bool cede_hooked = true;
 
 static bool is_hooked(const char *name)
 {
@@ -37,10 +40,25 @@ static __attribute__((noinline)) void *look_up(void *handle, const char *name)
     return found; /* such as an ICD's own function, which no wrapper would call */
 }
 
+static bool is_public(const char *name)
+{
+    return name[0] == 'c' && name[1] == 'e' && name[2] == 'd' && name[3] == 'e' && name[4] == '_';
+}
+
+/* This library has the API too. A program that opens libcede gets that, so that all of the process
+ * shares one state, just as a program that links it does. */
+static __attribute__((noinline)) void *look_up_public(void *handle, const char *name)
+{
+    void *own = cede_dl_own("libcede-hook.so", name), *found = cede_dl_dlsym()(handle, name);
+    return found && own ? own : found;
+}
+
 CEDE_EXPORT void *dlsym(void *handle, const char *name)
 {
     if (handle != RTLD_NEXT && is_hooked(name))
         return look_up(handle, name);
+    if (handle != RTLD_NEXT && is_public(name))
+        return look_up_public(handle, name);
     return cede_dl_dlsym()(handle, name);
 }
 

@@ -26,7 +26,7 @@ static uint32_t look_up(uint64_t hash)
 uint32_t cede_duration_estimate_ns(struct cede_work work)
 {
     uint32_t known_ns = look_up(hash_work(work));
-    return known_ns ? known_ns : CEDE_WINDOW_NS;
+    return known_ns ? known_ns : CEDE_WINDOW_MAX_NS;
 }
 
 bool cede_duration_is_known(struct cede_work work)
@@ -37,7 +37,7 @@ bool cede_duration_is_known(struct cede_work work)
 void cede_duration_learn(struct cede_work work, uint64_t measured_ns)
 {
     uint64_t hash = hash_work(work);
-    uint64_t ns = MIN(MAX(measured_ns, CEDE_COMMAND_MIN_NS), CEDE_WINDOW_NS);
+    uint64_t ns = MIN(MAX(measured_ns, CEDE_COMMAND_MIN_NS), CEDE_WINDOW_MAX_NS);
     /* Too low an estimate delays an urgent program, so estimates rise at once and fall slowly. */
     ns = MAX(ns, (3 * (uint64_t)look_up(hash) + ns) / 4);
     atomic_store_explicit(&cells[hash % CELLS], hash >> 32 << 32 | ns, memory_order_relaxed);

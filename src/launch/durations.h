@@ -12,7 +12,7 @@ struct cede_work {
     uint64_t size;
 };
 
-/* Never above CEDE_WINDOW_NS, which is also the estimate for work not seen before. */
+/* Never above CEDE_WINDOW_MAX_NS, which is also the estimate for work not seen before. */
 uint32_t cede_duration_estimate_ns(struct cede_work work);
 
 bool cede_duration_is_known(struct cede_work work);

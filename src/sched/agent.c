@@ -3,17 +3,16 @@
  * because a driver call can block behind held work, which only the agent can release. */
 #include <errno.h>
 #include <poll.h>
-#include <signal.h>
 #include <stdlib.h>
-#include <sys/prctl.h>
 #include <sys/timerfd.h>
 
 #include "base/fd.h"
+#include "base/thread.h"
 #include "base/tuning.h"
 #include "sched/claim_private.h"
 
 atomic_bool cede_forked;
-static struct cede_claim *_Atomic claims;
+struct cede_claim *_Atomic cede_claims;
 
 bool cede_agent_wake_at(struct cede_claim *claim, uint64_t deadline_ns)
 {
@@ -23,8 +22,7 @@ bool cede_agent_wake_at(struct cede_claim *claim, uint64_t deadline_ns)
 
 static void enter_thread(struct cede_claim *claim, const char *name)
 {
-    prctl(PR_SET_NAME, name);
-    prctl(PR_SET_TIMERSLACK, 1UL); /* the default would add 50 µs to every linger */
+    cede_thread_enter(name);
     pthread_mutex_lock(&claim->lock);
 }
 
@@ -32,7 +30,7 @@ static uint64_t watch_period_ns(const struct cede_claim *claim)
 {
     if (!claim->wanting)
         return CEDE_NEVER;
-    return claim->state.awaited && !claim->state.held ? claim->ops->poll_ns : CEDE_HEARTBEAT_NS;
+    return claim->own.awaited && !claim->own.held ? claim->ops->poll_ns : CEDE_HEARTBEAT_NS;
 }
 
 static void *run_watcher(void *data)
@@ -51,12 +49,8 @@ static void *run_watcher(void *data)
             continue;
         }
         claim->watch_period_ns = watch_period_ns(claim);
-        if (claim->watch_period_ns == CEDE_NEVER) {
-            pthread_cond_wait(&claim->changed, &claim->lock);
-        } else {
-            struct timespec deadline = cede_timespec(cede_now_ns() + claim->watch_period_ns);
-            pthread_cond_timedwait(&claim->changed, &claim->lock, &deadline);
-        }
+        cede_cond_wait_until(&claim->changed, &claim->lock,
+                             cede_deadline_ns(claim->watch_period_ns));
         claim->watch_again = false;
     }
     while (!claim->gone)
@@ -70,8 +64,8 @@ static void *run_watcher(void *data)
 static bool sleep_until(struct cede_claim *claim, uint64_t wake_ns, bool *rung_out)
 {
     struct pollfd fds[2] = {{claim->timer_fd, POLLIN, 0}, {claim->seat.bell_fd, POLLIN, 0}};
-    uint64_t now_ns = cede_now_ns(), expirations;
-    struct timespec timeout = cede_timespec(wake_ns > now_ns ? wake_ns - now_ns : 0);
+    uint64_t expirations;
+    struct timespec timeout = cede_timespec(cede_timeout_ns(wake_ns));
     pthread_mutex_unlock(&claim->lock);
     ppoll(fds, 2, wake_ns == CEDE_NEVER ? NULL : &timeout, NULL);
     if (fds[0].revents == POLLIN)
@@ -124,11 +118,11 @@ static void at_exit(void)
     clock_gettime(CLOCK_REALTIME, &now);
     struct timespec deadline = cede_timespec((uint64_t)now.tv_sec * CEDE_S + (uint64_t)now.tv_nsec +
                                              CEDE_EXIT_PATIENCE_NS);
-    for (struct cede_claim *claim = claims; claim; claim = claim->next) {
+    for (struct cede_claim *claim = cede_claims; claim; claim = claim->next) {
         claim->leaving = true;
         cede_agent_wake_at(claim, 1);
     }
-    for (struct cede_claim *claim = claims; claim; claim = claim->next) {
+    for (struct cede_claim *claim = cede_claims; claim; claim = claim->next) {
         pthread_timedjoin_np(claim->agent, NULL, &deadline);
         pthread_timedjoin_np(claim->watcher, NULL, &deadline);
     }
@@ -161,19 +155,14 @@ int cede_agent_start(struct cede_claim *claim)
     if (claim->timer_fd < 0)
         return errno;
 
-    /* The program's signals are for its own threads. */
-    sigset_t all, saved;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &saved);
-    int error = pthread_create(&claim->watcher, NULL, run_watcher, claim);
+    int error = cede_thread_start(&claim->watcher, run_watcher, claim);
     if (!error)
-        error = pthread_create(&claim->agent, NULL, run_agent, claim);
-    pthread_sigmask(SIG_SETMASK, &saved, NULL);
+        error = cede_thread_start(&claim->agent, run_agent, claim);
     if (error)
         return error;
 
-    claim->next = claims;
-    while (!atomic_compare_exchange_weak(&claims, &claim->next, claim))
+    claim->next = cede_claims;
+    while (!atomic_compare_exchange_weak(&cede_claims, &claim->next, claim))
         continue;
     return 0;
 }

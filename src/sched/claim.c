@@ -6,23 +6,29 @@
 
 #include "base/shield.h"
 #include "base/text.h"
+#include "base/thread.h"
 #include "base/tuning.h"
 #include "device/nvidia/channels.h"
 #include "sched/claim_private.h"
+#include "sched/request.h"
 
 static struct cede_settings settings;
 
 static bool is_timesliced(const struct cede_claim *claim)
 {
-    return claim->uses_channels && claim->state.level == 3;
+    return claim->uses_channels && claim->own.level == 3;
+}
+
+void cede_claim_announce_release(struct cede_claim *claim)
+{
+    claim->watch_again = true;
+    pthread_cond_broadcast(&claim->changed);
 }
 
 static void apply(struct cede_claim *claim, bool hold, uint32_t slice_us)
 {
-    if (atomic_exchange(&claim->state.held, hold) && !hold) {
-        claim->watch_again = true;
-        pthread_cond_broadcast(&claim->changed);
-    }
+    if (atomic_exchange(&claim->own.held, hold) && !hold)
+        cede_claim_announce_release(claim);
     if (claim->ops->hold)
         claim->ops->hold(claim->backend, hold);
     /* After a refusal this undoes, or goes on trying to undo, whatever was applied before. */
@@ -38,7 +44,7 @@ static enum cede_want current_want(const struct cede_claim *claim, uint64_t now_
         return CEDE_WANT_NOTHING;
     bool pauses = cede_rhythm_linger_ns(&claim->rhythm) > 0;
     bool lasts = now_ns - claim->wanting_since_ns >= CEDE_LONG_BURST_NS;
-    return pauses || lasts ? CEDE_WANT_EXCLUSIVE : CEDE_WANT_BURST;
+    return pauses || lasts || claim->requests ? CEDE_WANT_EXCLUSIVE : CEDE_WANT_BURST;
 }
 
 /* Returns true if peers may judge differently now. */
@@ -46,8 +52,9 @@ static bool update_slot(struct cede_claim *claim, uint64_t now_ns)
 {
     struct cede_slot *slot = &claim->seat.slot;
     struct cede_program before = slot->program;
+    slot->program.priority = cede_lanes_priority(claim);
     slot->program.want = current_want(claim, now_ns);
-    slot->program.level = (uint8_t)claim->state.level;
+    slot->program.level = (uint8_t)claim->own.level;
     slot->program.timesliced = is_timesliced(claim);
     slot->program.lease_ns = now_ns + CEDE_LEASE_NS;
     slot->launches = claim->launches;
@@ -60,6 +67,7 @@ void cede_claim_decide(struct cede_claim *claim)
 {
     if (claim->leaving)
         return;
+    int32_t old_priority = claim->seat.slot.program.priority;
     bool news = update_slot(claim, cede_now_ns());
     cede_seat_publish(&claim->seat);
     cede_seat_read(&claim->seat);
@@ -71,22 +79,24 @@ void cede_claim_decide(struct cede_claim *claim)
                                      claim->seat.program_count};
     struct cede_verdict verdict = cede_policy_priority(&snapshot, now_ns);
     bool did_block = atomic_exchange(&claim->blocks, verdict.blocks);
-    if (news && (did_block || verdict.blocks))
-        cede_seat_ring(&claim->seat);
+    bool moved = slot->program.priority != old_priority;
+    if (moved || (news && (did_block || verdict.blocks)))
+        cede_seat_ring(&claim->seat, moved);
 
     bool hold = verdict.hold && claim->wanting && !claim->lifted;
     claim->blocked = verdict.blocked && claim->wanting;
-    claim->state.outranked = verdict.outranked;
-    claim->state.awaited = verdict.awaited;
+    claim->own.outranked = verdict.outranked;
+    claim->others_wait = verdict.awaited;
     apply(claim, hold, verdict.slice_us);
     if (slot->held != hold) {
         slot->held = hold;
         cede_seat_publish(&claim->seat);
     }
 
-    claim->decide_at_ns = CEDE_NEVER;
+    claim->decide_at_ns = cede_lanes_judge(claim, now_ns);
     if (claim->wanting)
-        claim->decide_at_ns = MIN(verdict.until_ns, now_ns + CEDE_HEARTBEAT_NS);
+        claim->decide_at_ns =
+            MIN(claim->decide_at_ns, MIN(verdict.until_ns, now_ns + CEDE_HEARTBEAT_NS));
     if (verdict.awaited && slot->program.want == CEDE_WANT_BURST)
         claim->decide_at_ns =
             MIN(claim->decide_at_ns, claim->wanting_since_ns + CEDE_LONG_BURST_NS);
@@ -94,12 +104,13 @@ void cede_claim_decide(struct cede_claim *claim)
 
 static uint64_t linger_end_ns(const struct cede_claim *claim)
 {
-    return claim->idle_since_ns + cede_rhythm_linger_ns(&claim->rhythm);
+    return claim->idle_since_ns +
+           (claim->request_ended ? 0 : cede_rhythm_linger_ns(&claim->rhythm));
 }
 
 uint64_t cede_claim_next_look_ns(const struct cede_claim *claim)
 {
-    bool lingering = claim->wanting && claim->state.awaited && !claim->unfinished;
+    bool lingering = claim->wanting && claim->own.awaited && !claim->unfinished;
     return lingering ? MIN(claim->decide_at_ns, linger_end_ns(claim)) : claim->decide_at_ns;
 }
 
@@ -109,7 +120,7 @@ bool cede_claim_end_if_idle(struct cede_claim *claim, uint64_t now_ns)
 {
     if (!claim->wanting || claim->unfinished || claim->leaving)
         return false;
-    if (claim->state.awaited) {
+    if (claim->own.awaited) {
         if (now_ns < linger_end_ns(claim))
             return false;
     } else {
@@ -132,9 +143,10 @@ void cede_claim_let_go(struct cede_claim *claim, const char *why)
     if (why)
         cede_log("%s; running unscheduled", why);
     /* What work an exiting program has left keeps its short slice, so that it delays nobody. */
-    apply(claim, false, !why && claim->state.outranked ? CEDE_SLICE_FLOOR_US : 0);
-    claim->state.outranked = claim->state.awaited = false;
+    apply(claim, false, !why && claim->own.outranked ? CEDE_SLICE_FLOOR_US : 0);
+    claim->own.outranked = claim->others_wait = false;
     claim->leaving = claim->active = claim->gone = true;
+    cede_lanes_judge(claim, cede_now_ns());
     pthread_cond_broadcast(&claim->changed);
 }
 
@@ -143,7 +155,7 @@ static void load_settings(void)
     cede_settings_load(&settings);
 }
 
-static bool join(struct cede_claim *claim, const struct cede_identity *device)
+static void join(struct cede_claim *claim, const struct cede_identity *device)
 {
     static atomic_flag warned = ATOMIC_FLAG_INIT;
     struct cede_slot slot = {
@@ -153,19 +165,8 @@ static bool join(struct cede_claim *claim, const struct cede_identity *device)
     snprintf(slot.api, sizeof slot.api, "%s", claim->ops->api);
     snprintf(slot.device, sizeof slot.device, "%s", device->id);
     snprintf(slot.name, sizeof slot.name, "%s", settings.name);
-    if (cede_seat_join(&claim->seat, &settings, &slot))
-        return true;
-    if (!atomic_flag_test_and_set(&warned))
+    if (!cede_seat_join(&claim->seat, &settings, &slot) && !atomic_flag_test_and_set(&warned))
         cede_board_log_failure(&settings, "; running unscheduled");
-    return false;
-}
-
-static void init_condition(pthread_cond_t *condition)
-{
-    pthread_condattr_t attributes;
-    pthread_condattr_init(&attributes);
-    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(condition, &attributes);
 }
 
 struct cede_claim *cede_claim_create(const struct cede_claim_ops *ops, void *backend,
@@ -179,18 +180,17 @@ struct cede_claim *cede_claim_create(const struct cede_claim_ops *ops, void *bac
         return NULL;
     bool capped = settings.level != CEDE_LEVEL_AUTO && settings.level < ops->level;
     *claim = (struct cede_claim){
-        .state.level = capped ? settings.level : ops->level,
+        .own = {.claim = claim,
+                .level = capped ? settings.level : ops->level,
+                .priority = settings.priority},
         .limit = capped ? "--level (CEDE_LEVEL) asks for no more" : ops->limit,
         .ops = ops,
         .backend = backend,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .decide_at_ns = CEDE_NEVER,
     };
-    init_condition(&claim->changed);
-    if (!join(claim, device)) {
-        free(claim);
-        return NULL;
-    }
+    cede_cond_init(&claim->changed);
+    join(claim, device);
     pthread_mutex_lock(&claim->lock);
     if (cede_agent_start(claim) != 0) {
         cede_claim_let_go(claim, "the process is out of threads or descriptors");
@@ -199,43 +199,42 @@ struct cede_claim *cede_claim_create(const struct cede_claim_ops *ops, void *bac
         cede_log("using level %u: %s", ops->level, ops->limit);
     }
     pthread_mutex_unlock(&claim->lock);
+    cede_requests_adopt(claim);
     return claim;
 }
 
-/* The first launch after idling tells the peers itself, which saves waking the agent first. */
-static void activate(struct cede_claim *claim)
+void cede_claim_activate(struct cede_claim *claim)
 {
-    CEDE_SHIELD();
-    pthread_mutex_lock(&claim->lock);
-    if (!claim->active) {
-        claim->wanting = true;
-        claim->wanting_since_ns = cede_now_ns();
-        cede_claim_decide(claim);
-        uint64_t wake_ns = claim->decide_at_ns;
-        if (claim->state.awaited)
-            wake_ns = MIN(wake_ns, cede_now_ns() + claim->ops->poll_ns);
-        if (!claim->leaving && !cede_agent_wake_at(claim, wake_ns))
-            cede_claim_let_go(claim, CEDE_LOST_DESCRIPTORS);
-        claim->active = true;
-    }
-    pthread_mutex_unlock(&claim->lock);
+    if (claim->active)
+        return;
+    claim->wanting = true;
+    claim->wanting_since_ns = cede_now_ns();
+    claim->request_ended = false;
+    cede_claim_decide(claim);
+    uint64_t wake_ns = claim->decide_at_ns;
+    if (claim->own.awaited)
+        wake_ns = MIN(wake_ns, cede_now_ns() + claim->ops->poll_ns);
+    if (!claim->leaving && !cede_agent_wake_at(claim, wake_ns))
+        cede_claim_let_go(claim, CEDE_LOST_DESCRIPTORS);
+    claim->active = true;
 }
 
-void cede_claim_begin(struct cede_claim *claim)
+bool cede_claim_begin(struct cede_claim *claim)
 {
-    if (atomic_fetch_add(&claim->unfinished, 1) == 0 && claim->state.awaited)
+    if (atomic_fetch_add(&claim->unfinished, 1) == 0 && claim->own.awaited)
         cede_rhythm_note_gap(&claim->rhythm, cede_now_ns() - claim->idle_since_ns);
-    if (!claim->active)
-        activate(claim);
+    return !claim->active;
 }
 
 void cede_claim_end(struct cede_claim *claim)
 {
     /* The time goes first, so that a thread that sees no work also sees when it ran out. */
-    bool awaited = claim->state.awaited;
+    bool awaited = claim->own.awaited;
     if (awaited)
         claim->idle_since_ns = cede_now_ns();
-    if (atomic_fetch_sub(&claim->unfinished, 1) == 1 && awaited && claim->blocks)
+    /* If nobody is held, a watcher that polls often will notice soon enough. */
+    bool pressing = claim->blocks || claim->ops->poll_ns > CEDE_POLL_NS;
+    if (atomic_fetch_sub(&claim->unfinished, 1) == 1 && awaited && pressing)
         cede_agent_wake_at(claim, linger_end_ns(claim));
 }
 
@@ -244,13 +243,9 @@ void cede_claim_count_launch(struct cede_claim *claim)
     atomic_fetch_add_explicit(&claim->launches, 1, memory_order_relaxed);
 }
 
-void cede_claim_wait(struct cede_claim *claim)
+const char *cede_claim_limit(const struct cede_claim *claim)
 {
-    CEDE_SHIELD();
-    pthread_mutex_lock(&claim->lock);
-    while (claim->state.held)
-        pthread_cond_wait(&claim->changed, &claim->lock);
-    pthread_mutex_unlock(&claim->lock);
+    return claim->limit;
 }
 
 void cede_claim_lift(struct cede_claim *claim, bool lift)
@@ -258,14 +253,14 @@ void cede_claim_lift(struct cede_claim *claim, bool lift)
     CEDE_SHIELD();
     pthread_mutex_lock(&claim->lock);
     claim->lifted = lift;
-    if (claim->blocked)
+    if (claim->blocked || claim->lane_count)
         cede_claim_decide(claim);
     pthread_mutex_unlock(&claim->lock);
 }
 
 void cede_claim_use_channels(struct cede_claim *claim, const uint8_t card[CEDE_UUID_BYTES])
 {
-    if (claim->state.level < 3)
+    if (claim->own.level < 3)
         return;
     const char *why = cede_channels_adopt(claim, card);
     if (why)
@@ -276,9 +271,9 @@ void cede_claim_use_channels(struct cede_claim *claim, const uint8_t card[CEDE_U
 
 void cede_claim_lower(struct cede_claim *claim, uint32_t level, const char *why)
 {
-    if (claim->state.level <= level)
+    if (claim->own.level <= level)
         return;
     claim->limit = why;
-    claim->state.level = level;
+    claim->own.level = level;
     cede_log("using level %u: %s", level, why);
 }

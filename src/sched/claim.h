@@ -10,15 +10,14 @@
 #include <stdint.h>
 
 #include "device/identity.h"
-
-struct cede_claim;
+#include "sched/lane.h"
 
 struct cede_claim_ops {
     const char *api;
     uint32_t level;    /* the best that the back end has */
     const char *limit; /* why it has no better */
 
-    /* Closes or opens the back end's gates. Called under the claim's lock after every decision, so
+    /* Closes or opens its own lane's gates. Called under the claim's lock after every decision, so
      * it must not wait for the device or take a lock of the driver's. May be NULL. */
     void (*hold)(void *backend, bool hold);
 
@@ -28,37 +27,27 @@ struct cede_claim_ops {
     uint64_t poll_ns; /* how often, while others wait for this program */
 };
 
-/* What launch paths read. It is the first member of a claim. */
-struct cede_claim_state {
-    _Atomic uint32_t level;
-    atomic_bool held;      /* hand over no more work */
-    atomic_bool outranked; /* a hold may come at any moment */
-    atomic_bool awaited;   /* report finished work promptly */
-};
-
-static inline const struct cede_claim_state *cede_claim_state(const struct cede_claim *claim)
+/* The lane of all its work that is not on a wrapped stream or queue. It is its first member. */
+static inline struct cede_lane *cede_claim_lane(struct cede_claim *claim)
 {
-    return (const struct cede_claim_state *)claim;
+    return (struct cede_lane *)claim;
 }
+
+/* True in the preloaded library, which sees all launches, and false in the linked one. */
+extern const bool cede_hooked;
 
 /* True in a forked child of a process with claims. Its drivers' threads are gone and cede's locks
  * may be taken, so its calls pass through unscheduled. */
 extern atomic_bool cede_forked;
 
-/* Joins the board. On failure it logs the cause and returns NULL: run unscheduled. */
+/* Joins the board, or logs why not and goes on without peers. NULL only if memory is short. */
 struct cede_claim *cede_claim_create(const struct cede_claim_ops *ops, void *backend,
                                      const struct cede_identity *device);
 
-/* Brackets a piece of unfinished work, from before it is handed to the driver. Neither blocks or
- * makes a system call, except when a claim starts or ends. When begin returns, `held` is current.
- */
-void cede_claim_begin(struct cede_claim *claim);
-void cede_claim_end(struct cede_claim *claim);
-
 void cede_claim_count_launch(struct cede_claim *claim);
 
-/* Blocks while the claim is held, which the policy bounds. */
-void cede_claim_wait(struct cede_claim *claim);
+/* Why its level is no higher. */
+const char *cede_claim_limit(const struct cede_claim *claim);
 
 /* Keeps holds off from a call with true until one with false. */
 void cede_claim_lift(struct cede_claim *claim, bool lift);

@@ -1,4 +1,4 @@
-/* What a claim's decisions (claim.c) share with its threads (agent.c). */
+/* What a claim's decisions (claim.c) share with its threads (agent.c), lanes and requests. */
 #ifndef CEDE_SCHED_CLAIM_PRIVATE_H
 #define CEDE_SCHED_CLAIM_PRIVATE_H
 
@@ -9,7 +9,7 @@
 #include "sched/rhythm.h"
 
 struct cede_claim {
-    struct cede_claim_state state;
+    struct cede_lane own;
     const struct cede_claim_ops *ops;
     void *backend;
 
@@ -26,11 +26,15 @@ struct cede_claim {
     struct cede_rhythm rhythm;
     const char *_Atomic limit;
     atomic_bool uses_channels, blocks, leaving;
+    atomic_bool request_ended; /* so the program has said that it needs no linger */
+    atomic_uint lane_count;    /* besides its own */
 
     pthread_mutex_t lock;   /* guards the rest */
     pthread_cond_t changed; /* a hold has ended, or the watcher has something new to do */
     struct cede_seat seat;
-    bool wanting, blocked, lifted;
+    bool wanting, blocked, lifted, others_wait, process_requested;
+    int requests, drains;
+    uint64_t drain_since_ns;
     bool gone;                /* it has let go */
     bool watch_again;         /* a hold has ended since the watcher last looked */
     uint64_t watch_period_ns; /* what the watcher is now keeping to */
@@ -40,7 +44,25 @@ struct cede_claim {
     uint64_t launches_seen, launches_seen_ns;
 };
 
-/* These four need the lock. */
+extern struct cede_claim *_Atomic cede_claims;
+
+/* Count unfinished work. Neither takes the lock. If begin returns true, activate. */
+bool cede_claim_begin(struct cede_claim *claim);
+void cede_claim_end(struct cede_claim *claim);
+
+/* The rest need the lock. */
+
+/* The first launch after idling tells the peers itself, which saves waking the agent first. */
+void cede_claim_activate(struct cede_claim *claim);
+
+/* Wakes whoever waits for a lane's hold to end. */
+void cede_claim_announce_release(struct cede_claim *claim);
+
+/* The priority that the claim has on the board now. */
+int32_t cede_lanes_priority(struct cede_claim *claim);
+
+/* Holds and releases its lanes. Returns when to do so again, if that is not just each heartbeat. */
+uint64_t cede_lanes_judge(struct cede_claim *claim, uint64_t now_ns);
 
 /* Publishes what the claim wants, reads the peers and applies the verdict. */
 void cede_claim_decide(struct cede_claim *claim);

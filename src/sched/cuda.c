@@ -5,6 +5,7 @@
 #include "base/hash.h"
 #include "base/shield.h"
 #include "base/text.h"
+#include "base/tuning.h"
 #include "sched/cuda_window.h"
 
 /* A stream's `activity` is one word, so that a poll can mark it finished only if no launch began,
@@ -18,8 +19,8 @@
 struct cede_cuda_stream {
     struct cede_entry entry;
     _Atomic uint64_t activity;
-    struct cede_claim *_Atomic claim; /* NULL if it runs unscheduled */
-    struct cede_cuda_window *_Atomic window;
+    struct cede_lane *_Atomic lane;
+    struct cede_cuda_window *_Atomic window; /* NULL if it runs unscheduled */
     CUcontext _Atomic context;
 
     CUstream handle;
@@ -68,7 +69,7 @@ static void vacate(struct cede_cuda_stream *stream)
         return;
     cede_entry_set_key(&stream->entry, 0);
     if (atomic_fetch_and(&stream->activity, ~UNFINISHED) & UNFINISHED)
-        cede_claim_end(stream->claim);
+        cede_lane_end(stream->lane);
     set_capture_origin(stream, false);
     if (stream->window)
         cede_cuda_window_give_back(stream->window);
@@ -95,7 +96,7 @@ static void poll_stream(struct cede_cuda_stream *stream, uint64_t activity)
     if ((activity & (UNFINISHED | CALLS)) == UNFINISHED &&
         (!stream->entry.key || is_finished(stream)) &&
         atomic_compare_exchange_strong(&stream->activity, &activity, activity & ~UNFINISHED))
-        cede_claim_end(stream->claim);
+        cede_lane_end(stream->lane);
     if (stream->entry.key == DESTROYED_KEY && !(stream->activity & UNFINISHED))
         vacate(stream);
 }
@@ -107,7 +108,7 @@ static void poll_device(void *data)
     if (pthread_mutex_trylock(&lock) != 0)
         return;
     CEDE_TABLE_EACH (struct cede_cuda_stream, stream, &streams) {
-        if (stream->claim != device->claim)
+        if (!stream->lane || stream->lane->claim != device->claim)
             continue;
         uint64_t activity = stream->activity;
         if (activity == stream->activity_polled)
@@ -125,7 +126,7 @@ void cede_cuda_note_wait(void)
     CEDE_TABLE_EACH (struct cede_cuda_stream, stream, &streams) {
         if (!(stream->activity & UNFINISHED))
             continue;
-        if (!cede_claim_state(stream->claim)->awaited)
+        if (!stream->lane->awaited)
             continue;
         if (!locked && pthread_mutex_trylock(&lock) != 0)
             return; /* the watcher will notice */
@@ -151,7 +152,7 @@ static struct cede_cuda_stream *add_stream(uint64_t key, CUstream handle)
     struct cede_cuda_context *context = cede_cuda_context_get(owner, poll_device);
     stream->window = context ? cede_cuda_window_take(context) : NULL;
     if (stream->window)
-        stream->claim = context->device->claim;
+        stream->lane = cede_lane_find(context->device->claim, key);
     stream->context = owner;
     stream->handle = handle;
     cede_entry_set_key(&stream->entry, key);
@@ -184,51 +185,124 @@ static struct cede_cuda_stream *get_stream(CUstream handle)
     return stream;
 }
 
-void cede_cuda_launch_begin(struct cede_cuda_launch *launch, CUstream handle, struct cede_work work)
+static void count_drain(int change)
 {
-    *launch = (struct cede_cuda_launch){.handle = handle};
-    if (!is_usable() || (captures > 0 && cede_cuda_is_capturing(handle)))
-        return;
-    struct cede_cuda_stream *stream = get_stream(handle);
-    launch->window = stream ? stream->window : NULL;
-    if (!launch->window)
-        return;
-    struct cede_claim *claim = stream->claim;
-    bool windowed = cede_claim_state(claim)->level < 3;
-    /* Before adding anything to a stream, allow for a capture begun in a way that has no hook. */
-    if ((windowed || handle == CU_STREAM_PER_THREAD) && cede_cuda_is_capturing(handle))
-        return;
+    CEDE_TABLE_EACH (struct cede_cuda_device, device, &cede_cuda_devices)
+        if (device->claim)
+            cede_lanes_count_drain(device->claim, change);
+}
 
-    launch->stream = stream;
-    uint64_t activity = atomic_fetch_add(&stream->activity, ONE_LAUNCH + ONE_CALL);
-    if (!(activity & UNFINISHED)) {
-        cede_claim_begin(claim);
-        if (atomic_fetch_or(&stream->activity, UNFINISHED) & UNFINISHED)
-            cede_claim_end(claim); /* another thread was first */
+bool cede_cuda_drain_begin(void)
+{
+    bool matters = cede_lanes_used && !cede_forked;
+    if (matters)
+        count_drain(1);
+    return matters;
+}
+
+void cede_cuda_drain_end(bool begun)
+{
+    if (begun)
+        count_drain(-1);
+}
+
+/* A kernel's first launch loads it, which may drain the context. */
+static bool is_first_launch(const void *code)
+{
+    static const void *_Atomic seen[4096];
+    const void *_Atomic *cell = &seen[cede_hash(0, (uintptr_t)code) % (sizeof seen / sizeof *seen)];
+    return atomic_load_explicit(cell, memory_order_relaxed) != code &&
+           atomic_exchange(cell, code) != code;
+}
+
+void cede_cuda_launch_begin(struct cede_cuda_launch *launch, CUstream handle, struct cede_work work,
+                            unsigned flags)
+{
+    *launch = (struct cede_cuda_launch){.handle = handle, .flags = flags};
+    if (!is_usable())
+        return;
+    bool first = is_first_launch(work.code);
+    bool capturing =
+        (captures > 0 || handle == CU_STREAM_PER_THREAD) && cede_cuda_is_capturing(handle);
+    struct cede_cuda_stream *stream =
+        capturing || flags & CEDE_CUDA_DIRECT ? NULL : get_stream(handle);
+    launch->window = stream ? stream->window : NULL;
+    if (launch->window) {
+        struct cede_lane *lane = stream->lane;
+        launch->stream = stream;
+        launch->claim = lane->claim;
+        if (!(atomic_fetch_add(&stream->activity, ONE_LAUNCH + ONE_CALL) & UNFINISHED)) {
+            cede_lane_begin(lane);
+            if (atomic_fetch_or(&stream->activity, UNFINISHED) & UNFINISHED)
+                cede_lane_end(lane); /* another thread was first */
+        }
+        /* Level 3 needs no window for the claim's own lane, since it stops the whole context. */
+        bool interrupts = lane->level == 3 && !lane->gate && !(flags & CEDE_CUDA_PIECE);
+        if (!interrupts && !(lane->level == 1 && flags & CEDE_CUDA_ADMITTED))
+            launch->sample = cede_cuda_window_admit(launch->window, lane, handle, work);
     }
-    if (windowed) {
-        struct cede_cuda_visit visit = cede_cuda_enter(stream->context);
-        launch->sample = cede_cuda_window_admit(launch->window, handle, work);
-        cede_cuda_leave(visit);
-    }
+    launch->may_drain = first && cede_cuda_drain_begin();
 }
 
 void cede_cuda_launch_end(struct cede_cuda_launch *launch, bool launched)
 {
-    struct cede_cuda_stream *stream = launch->stream;
-    if (!stream)
+    cede_cuda_drain_end(launch->may_drain);
+    if (!launch->stream)
         return;
-    if (launch->sample || launch->handle == CU_STREAM_PER_THREAD) {
-        struct cede_cuda_visit visit = cede_cuda_enter(launch->sample ? stream->context : NULL);
-        if (launch->sample)
-            cede_cuda_window_end_sample(launch->window, launch->sample, launch->handle, launched);
-        if (launch->handle == CU_STREAM_PER_THREAD)
-            cede_cuda_window_mark_end(launch->window, launch->handle);
+    if (launch->sample)
+        cede_cuda_window_end_sample(launch->window, launch->sample, launch->handle, launched);
+    if (launch->handle == CU_STREAM_PER_THREAD) {
+        struct cede_cuda_visit visit = cede_cuda_enter(NULL);
+        cede_cuda_window_mark_end(launch->window, launch->handle);
         cede_cuda_leave(visit);
     }
-    if (launched)
-        cede_claim_count_launch(stream->claim);
-    atomic_fetch_sub(&stream->activity, ONE_CALL);
+    if (launched && !(launch->flags & CEDE_CUDA_UNCOUNTED))
+        cede_claim_count_launch(launch->claim);
+    atomic_fetch_sub(&launch->stream->activity, ONE_CALL);
+}
+
+static bool is_on_device(CUdeviceptr address)
+{
+    unsigned type = 0;
+    cede_cuda.cuPointerGetAttribute(&type, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, address);
+    return type == CU_MEMORYTYPE_DEVICE;
+}
+
+/* A copy within the device runs as a kernel, which level 3 stops and pieces would slow threefold.
+ */
+size_t cede_cuda_copy_piece_bytes(CUstream handle, size_t size_bytes, const CUdeviceptr *either)
+{
+    if (size_bytes < 2 * CEDE_COPY_PIECE_BYTES || !is_usable() || cede_cuda_is_capturing(handle))
+        return size_bytes;
+    struct cede_cuda_stream *stream = get_stream(handle);
+    if (!stream || !stream->window || !stream->lane->outranked ||
+        (either && is_on_device(either[0]) == is_on_device(either[1])))
+        return size_bytes;
+    return CEDE_COPY_PIECE_BYTES;
+}
+
+struct cede_cuda_context *cede_cuda_stream_context(CUstream handle, uint64_t *key_out)
+{
+    CUcontext owner;
+    /* A program that links the library may not have loaded the driver at all. */
+    if (!cede_dl_library(CEDE_CUDA_LIBRARY) || !is_usable() ||
+        cede_cuda.cuStreamGetCtx(handle, &owner) != CUDA_SUCCESS)
+        return NULL;
+    *key_out = stream_key(handle);
+    pthread_mutex_lock(&lock);
+    struct cede_cuda_context *context = cede_cuda_context_get(owner, poll_device);
+    pthread_mutex_unlock(&lock);
+    return context;
+}
+
+void cede_cuda_rebind_stream(CUstream handle)
+{
+    uint64_t key = stream_key(handle);
+    pthread_mutex_lock(&lock);
+    struct cede_cuda_stream *stream = key ? cede_table_find(&streams, key) : NULL;
+    if (stream)
+        vacate(stream);
+    pthread_mutex_unlock(&lock);
 }
 
 static void note_capture(CUstream handle, bool origin)

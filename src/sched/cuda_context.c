@@ -10,17 +10,24 @@
 struct cede_table cede_cuda_devices;
 static struct cede_table contexts;
 
+#define GATES 64
+
+void cede_cuda_context_set_gate(struct cede_cuda_context *context, uint32_t gate, bool closed)
+{
+    if (gate < GATES)
+        atomic_store_explicit(&context->gate[gate], closed, memory_order_relaxed);
+}
+
 static void set_gates(void *device, bool hold)
 {
     CEDE_TABLE_EACH (struct cede_cuda_context, context, &contexts)
         if (context->device == device)
-            atomic_store_explicit(context->gate, hold, memory_order_relaxed);
+            cede_cuda_context_set_gate(context, 0, hold);
 }
 
 static struct cede_cuda_device *get_device(CUdevice ordinal, void (*poll)(void *device))
 {
-    static struct cede_claim_ops ops = {
-        .api = "cuda", .level = 3, .limit = "", .hold = set_gates, .poll_ns = CEDE_CUDA_POLL_NS};
+    static struct cede_claim_ops ops = {.api = "cuda", .hold = set_gates, .poll_ns = CEDE_POLL_NS};
     uint64_t key = (uint64_t)ordinal + 1;
     struct cede_cuda_device *device = cede_table_find(&cede_cuda_devices, key);
     if (device)
@@ -28,8 +35,11 @@ static struct cede_cuda_device *get_device(CUdevice ordinal, void (*poll)(void *
     device = cede_table_vacancy(&cede_cuda_devices, key, sizeof *device);
     if (!device)
         return NULL;
-    if (!ops.poll)
+    if (!ops.poll) {
         ops.poll = poll;
+        ops.level = cede_hooked ? 3 : 2;
+        ops.limit = cede_hooked ? "" : "level 3 needs `cede run`";
+    }
     struct cede_identity identity;
     if (cede_cuda_identify(ordinal, &identity))
         device->claim = cede_claim_create(&ops, device, &identity);
@@ -79,8 +89,9 @@ static struct cede_cuda_context *add_context(CUcontext handle, unsigned long lon
     if (!context || !context->gate)
         return NULL;
     try_level_3(device->claim, ordinal);
-    atomic_store_explicit(context->gate, cede_claim_state(device->claim)->held,
-                          memory_order_relaxed);
+    for (uint32_t gate = 0; gate < GATES; gate++)
+        cede_cuda_context_set_gate(context, gate,
+                                   gate == 0 && cede_claim_lane(device->claim)->held);
     context->id = id;
     context->gate_address = 0;
     context->device = device;
@@ -112,7 +123,7 @@ void cede_cuda_context_forget(CUcontext handle)
     cede_entry_set_key(&context->entry, 0);
 }
 
-bool cede_cuda_context_gate(struct cede_cuda_context *context, CUstream stream)
+bool cede_cuda_context_gate(struct cede_cuda_context *context, uint32_t gate, CUstream stream)
 {
     CUdeviceptr address = context->gate_address;
     if (!address) {
@@ -123,6 +134,6 @@ bool cede_cuda_context_gate(struct cede_cuda_context *context, CUstream stream)
             return false;
         context->gate_address = address;
     }
-    return cede_cuda.cuStreamWaitValue32_v2(stream, address, 0, CU_STREAM_WAIT_VALUE_EQ) ==
-           CUDA_SUCCESS;
+    return cede_cuda.cuStreamWaitValue32_v2(stream, address + gate * sizeof *context->gate, 0,
+                                            CU_STREAM_WAIT_VALUE_EQ) == CUDA_SUCCESS;
 }

@@ -9,14 +9,14 @@
 
 struct cede_cuda_device {
     struct cede_entry entry;
-    struct cede_claim *claim; /* NULL if it runs unscheduled */
+    struct cede_claim *_Atomic claim; /* NULL if it runs unscheduled */
 };
 
 struct cede_cuda_context {
     struct cede_entry entry;
     unsigned long long id; /* tells a new context from a dead one with the same handle */
     struct cede_cuda_device *_Atomic device;
-    /* A page of host memory that streams wait on at level 2. Its first word is 0 while open. */
+    /* A page of host memory that streams wait on: a word for each lane, 0 while open. */
     _Atomic uint32_t *_Atomic gate;
     _Atomic CUdeviceptr gate_address; /* 0 until it is mapped */
     struct cede_cuda_window *spare_windows;
@@ -31,7 +31,9 @@ struct cede_cuda_context *cede_cuda_context_get(CUcontext handle, void (*poll)(v
 /* For a context that is being destroyed. Its events go with it. */
 void cede_cuda_context_forget(CUcontext handle);
 
-/* Makes a stream wait here while the program is held. Any thread may call it, inside a visit. */
-bool cede_cuda_context_gate(struct cede_cuda_context *context, CUstream stream);
+/* Any thread may call these two. The second makes a stream wait here while that gate is closed, and
+ * needs a visit. */
+void cede_cuda_context_set_gate(struct cede_cuda_context *context, uint32_t gate, bool closed);
+bool cede_cuda_context_gate(struct cede_cuda_context *context, uint32_t gate, CUstream stream);
 
 #endif

@@ -57,6 +57,11 @@ void cede_cuda_window_free_spares(struct cede_cuda_context *context)
         free(cede_cuda_window_take(context));
 }
 
+static CUcontext handle_of(const struct cede_cuda_window *window)
+{
+    return (CUcontext)(uintptr_t)window->context->entry.key;
+}
+
 static bool record(CUevent *event, unsigned flags, CUstream stream)
 {
     if (!*event && cede_cuda.cuEventCreate(event, flags) != CUDA_SUCCESS) {
@@ -91,8 +96,7 @@ static void read_samples(struct cede_cuda_window *window)
 static struct cede_cuda_sample *begin_sample(struct cede_cuda_window *window, CUstream stream,
                                              struct cede_work work)
 {
-    if ((++window->launches % CEDE_SAMPLE_PERIOD && cede_duration_is_known(work)) ||
-        window->samples_begun - window->samples_read == SAMPLES)
+    if (window->samples_begun - window->samples_read == SAMPLES)
         return NULL;
     struct cede_cuda_sample *sample = &window->samples[window->samples_begun % SAMPLES];
     if (!record(&sample->start, CU_EVENT_DEFAULT, stream))
@@ -107,7 +111,9 @@ void cede_cuda_window_end_sample(struct cede_cuda_window *window, struct cede_cu
                                  CUstream stream, bool launched)
 {
     pthread_mutex_lock(&window->lock);
+    struct cede_cuda_visit visit = cede_cuda_enter(handle_of(window));
     bool queued = launched && record(&sample->end, CU_EVENT_DEFAULT, stream);
+    cede_cuda_leave(visit);
     sample->state = queued ? SAMPLE_QUEUED : SAMPLE_FREE;
     pthread_mutex_unlock(&window->lock);
 }
@@ -127,35 +133,57 @@ static void wait_for_room(struct cede_cuda_window *window, CUstream stream)
         cede_sleep(CEDE_WINDOW_POLL_NS);
 }
 
-struct cede_cuda_sample *cede_cuda_window_admit(struct cede_cuda_window *window, CUstream stream,
-                                                struct cede_work work)
+static void place_gate(struct cede_cuda_window *window, struct cede_lane *lane, CUstream stream)
 {
-    struct cede_claim *claim = window->context->device->claim;
-    const struct cede_claim_state *state = cede_claim_state(claim);
-    uint64_t estimate_ns = cede_duration_estimate_ns(work);
+    if (cede_cuda_context_gate(window->context, lane->gate, stream))
+        return;
+    /* A stream that has faulted refuses gates too, and that says nothing about the driver. */
+    CUresult health = cede_cuda.cuStreamQuery(stream);
+    if (health != CUDA_SUCCESS && health != CUDA_ERROR_NOT_READY)
+        return;
+    if (lane->gate)
+        cede_lane_set_level(lane, 1);
+    else if (lane->level == 2)
+        cede_claim_lower(lane->claim, 1, "the driver refuses stream waits on host memory");
+}
 
-    pthread_mutex_lock(&window->lock);
-    uint64_t limit_ns = state->level == 2 ? CEDE_SEGMENT_NS : CEDE_WINDOW_NS / 2;
-    if (state->held || window->segment_ns + estimate_ns > limit_ns) {
-        CEDE_SHIELD();
-        window->segment_ns = 0;
-        /* A stream that has faulted refuses gates too, and that says nothing about the driver. */
-        if (state->level == 2 && !cede_cuda_context_gate(window->context, stream)) {
-            CUresult health = cede_cuda.cuStreamQuery(stream);
-            if (health == CUDA_SUCCESS || health == CUDA_ERROR_NOT_READY)
-                cede_claim_lower(claim, 1, "the driver refuses stream waits on host memory");
-        }
-        if (state->level == 1)
-            wait_for_room(window, stream);
-        read_samples(window);
-    }
-    window->segment_ns += estimate_ns;
-    if (state->level == 1 && state->held) {
+static void start_segment(struct cede_cuda_window *window, struct cede_lane *lane, CUstream stream)
+{
+    if (lane->level >= 2)
+        place_gate(window, lane, stream);
+    if (lane->level == 1)
+        wait_for_room(window, stream);
+    read_samples(window);
+    if (lane->level == 1 && lane->held) {
         pthread_mutex_unlock(&window->lock);
-        cede_claim_wait(claim);
+        cede_lane_wait(lane);
         pthread_mutex_lock(&window->lock);
     }
-    struct cede_cuda_sample *sample = begin_sample(window, stream, work);
+}
+
+struct cede_cuda_sample *cede_cuda_window_admit(struct cede_cuda_window *window,
+                                                struct cede_lane *lane, CUstream stream,
+                                                struct cede_work work)
+{
+    uint64_t estimate_ns = cede_duration_estimate_ns(work);
+    uint64_t limit_ns = cede_lane_window_ns(lane) / (lane->level == 1 ? 2 : 1);
+    struct cede_cuda_sample *sample = NULL;
+
+    pthread_mutex_lock(&window->lock);
+    bool boundary = lane->held || window->segment_ns + estimate_ns > limit_ns;
+    bool sampling =
+        ++window->launches % CEDE_SAMPLE_PERIOD == 0 || (boundary && !cede_duration_is_known(work));
+    window->segment_ns = estimate_ns + (boundary ? 0 : window->segment_ns);
+    /* Before adding anything to a stream, allow for a capture begun in a way that has no hook. */
+    if ((boundary || sampling) && !cede_cuda_is_capturing(stream)) {
+        CEDE_SHIELD();
+        struct cede_cuda_visit visit = cede_cuda_enter(handle_of(window));
+        if (boundary)
+            start_segment(window, lane, stream);
+        if (sampling)
+            sample = begin_sample(window, stream, work);
+        cede_cuda_leave(visit);
+    }
     pthread_mutex_unlock(&window->lock);
     return sample;
 }

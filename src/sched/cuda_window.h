@@ -13,15 +13,17 @@ struct cede_cuda_window *cede_cuda_window_take(struct cede_cuda_context *context
 void cede_cuda_window_give_back(struct cede_cuda_window *window);
 void cede_cuda_window_free_spares(struct cede_cuda_context *context);
 
-/* Any thread may call the rest, inside a visit to the window's context. */
+/* Any thread may call the rest. */
 
 /* Call before a launch. If it returns a sample, pass that on after the launch. */
-struct cede_cuda_sample *cede_cuda_window_admit(struct cede_cuda_window *window, CUstream stream,
+struct cede_cuda_sample *cede_cuda_window_admit(struct cede_cuda_window *window,
+                                                struct cede_lane *lane, CUstream stream,
                                                 struct cede_work work);
 void cede_cuda_window_end_sample(struct cede_cuda_window *window, struct cede_cuda_sample *sample,
                                  CUstream stream, bool launched);
 
-/* No other thread can query a per-thread stream, so its end is marked with an event instead. */
+/* No other thread can query a per-thread stream, so its end is marked with an event instead.
+ * These two need a visit. */
 void cede_cuda_window_mark_end(struct cede_cuda_window *window, CUstream stream);
 bool cede_cuda_window_reached_end(struct cede_cuda_window *window);
 

@@ -16,6 +16,7 @@
 struct cede_opencl_command {
     TAILQ_ENTRY(cede_opencl_command) link;
     LIST_ENTRY(cede_opencl_command) entering_link;
+    struct cede_lane *lane;
     struct cede_work work;
     uint32_t estimate_ns; /* 0 if it does not count against the window */
     uint64_t released_ns; /* 0 while it waits */
@@ -28,7 +29,7 @@ TAILQ_HEAD(commands, cede_opencl_command);
 
 struct device {
     struct cede_entry entry;
-    struct cede_claim *claim; /* NULL if it runs unscheduled */
+    struct cede_claim *_Atomic claim; /* NULL if it runs unscheduled */
 };
 
 struct cede_opencl_queue {
@@ -37,6 +38,7 @@ struct cede_opencl_queue {
 
     pthread_mutex_t lock; /* guards the rest; the driver's callbacks take it */
     const cl_icd_dispatch *cl;
+    struct cede_lane *lane; /* NULL if it runs unscheduled */
     cl_context context;
     bool in_order;
     bool doubtful; /* it has been released, so its handle may be another queue's by now */
@@ -48,6 +50,8 @@ struct cede_opencl_queue {
 
 #define SPARES_MAX 64
 
+_Thread_local bool cede_opencl_direct;
+
 static pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER; /* taken before a queue's lock */
 static struct cede_table queues, devices;
 
@@ -55,14 +59,15 @@ static struct cede_table queues, devices;
  * a gate only as the work before it ends. */
 static bool may_start(const struct cede_opencl_queue *queue, bool unordered)
 {
-    const struct cede_claim_state *state = cede_claim_state(queue->device->claim);
-    if (state->held)
+    const struct cede_lane *lane = queue->lane;
+    if (lane->held)
         return false;
     if (unordered)
         return true;
-    if (state->level >= 2 && state->outranked)
-        return queue->flying_ns < CEDE_SEGMENT_NS;
-    return queue->flying_count < 2 || queue->flying_ns < CEDE_WINDOW_NS;
+    if (lane->level >= 2 && lane->outranked)
+        return queue->flying_ns < cede_lane_window_ns(lane);
+    return queue->flying_count < 2 ||
+           queue->flying_ns < (lane->level == 1 ? cede_lane_window_ns(lane) : CEDE_WINDOW_NS);
 }
 
 static void start(struct cede_opencl_queue *queue, struct cede_opencl_command *command)
@@ -112,7 +117,7 @@ static void advance(struct cede_opencl_queue *queue)
 static void finish_and_unlock(struct cede_opencl_queue *queue, struct cede_opencl_command *command)
 {
     const cl_icd_dispatch *cl = queue->cl;
-    struct cede_claim *claim = queue->device->claim;
+    struct cede_lane *lane = command->lane;
     cl_event gate = command->gate, event = command->event;
     if (command->released_ns) {
         TAILQ_REMOVE(&queue->flying, command, link);
@@ -134,7 +139,7 @@ static void finish_and_unlock(struct cede_opencl_queue *queue, struct cede_openc
         open_gate(cl, gate);
     if (event)
         cl->clReleaseEvent(event);
-    cede_claim_end(claim);
+    cede_lane_end(lane);
 }
 
 static struct cede_opencl_command *find_in(struct commands *commands, cl_event event)
@@ -271,6 +276,7 @@ static void learn_queue(const cl_icd_dispatch *cl, cl_command_queue handle)
     pthread_mutex_lock(&queue->lock);
     if (is_empty(queue) || queue->device == device) {
         queue->cl = cl;
+        queue->lane = device->claim ? cede_lane_find(device->claim, (uintptr_t)handle) : NULL;
         queue->context = context;
         queue->in_order = !(properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE);
         queue->doubtful = false;
@@ -315,8 +321,8 @@ static struct cede_opencl_command *new_command(struct cede_opencl_queue *queue,
         command = malloc(sizeof *command);
     }
     if (command)
-        *command = (struct cede_opencl_command){.work = work,
-                                                .estimate_ns = cede_duration_estimate_ns(work)};
+        *command = (struct cede_opencl_command){
+            .lane = queue->lane, .work = work, .estimate_ns = cede_duration_estimate_ns(work)};
     return command;
 }
 
@@ -335,7 +341,8 @@ static bool place(struct cede_opencl_queue *queue, struct cede_opencl_command *c
     if (first && may_start(queue, command->unordered)) {
         start(queue, command);
     } else if (!first && queue->in_order && !command->unordered &&
-               queue->segment_ns + command->estimate_ns <= CEDE_SEGMENT_NS) {
+               queue->segment_ns + command->estimate_ns <=
+                   MIN(cede_lane_window_ns(queue->lane), CEDE_SEGMENT_NS)) {
         queue->segment_ns += command->estimate_ns;
         TAILQ_INSERT_TAIL(&queue->waiting, command, link);
     } else if (gate) {
@@ -373,19 +380,19 @@ void cede_opencl_enqueue_begin(struct cede_opencl_enqueue *enqueue, const cl_icd
 {
     enqueue->cl = cl;
     /* Bad arguments go to the driver as they are, for its own error. */
-    if (cede_forked || !handle || !enqueue->wait_count != !enqueue->wait_list)
+    if (cede_forked || cede_opencl_direct || !handle || !enqueue->wait_count != !enqueue->wait_list)
         return;
     cede_opencl_user_events_note(cl, enqueue->wait_count, enqueue->wait_list);
     struct cede_opencl_queue *queue = lock_queue(cl, handle);
     if (!queue)
         return;
-    struct cede_claim *claim = queue->device->claim;
-    struct cede_opencl_command *command = claim ? new_command(queue, work) : NULL;
+    struct cede_lane *lane = queue->lane;
+    struct cede_opencl_command *command = lane ? new_command(queue, work) : NULL;
     if (!command) {
         pthread_mutex_unlock(&queue->lock);
         return;
     }
-    cede_claim_begin(claim);
+    cede_lane_begin(lane);
     bool placed = place(queue, command, NULL), gate_taken = false;
     if (!placed) {
         cl_context context = queue->context;
@@ -406,7 +413,7 @@ void cede_opencl_enqueue_begin(struct cede_opencl_enqueue *enqueue, const cl_icd
         enqueue->event_out = &enqueue->event;
     } else {
         free(command);
-        cede_claim_end(claim);
+        cede_lane_end(lane);
     }
 }
 
@@ -441,6 +448,28 @@ void cede_opencl_enqueue_end(struct cede_opencl_enqueue *enqueue, bool enqueued)
     if (error != CL_SUCCESS)
         on_finished(event, error, queue);
     cl->clReleaseEvent(event);
+}
+
+struct cede_claim *cede_opencl_queue_claim(const cl_icd_dispatch *cl, cl_command_queue handle)
+{
+    cl_device_id device_handle;
+    if (cede_forked || !GET(cl, handle, CL_QUEUE_DEVICE, cl_device_id, &device_handle))
+        return NULL;
+    pthread_mutex_lock(&table_lock);
+    struct device *device = get_device(cl, device_handle);
+    pthread_mutex_unlock(&table_lock);
+    return device ? device->claim : NULL;
+}
+
+bool cede_opencl_queue_is_idle(cl_command_queue handle)
+{
+    struct cede_opencl_queue *queue = cede_table_find(&queues, (uintptr_t)handle);
+    if (!queue)
+        return true;
+    pthread_mutex_lock(&queue->lock);
+    bool idle = queue->entry.key != (uintptr_t)handle || is_empty(queue);
+    pthread_mutex_unlock(&queue->lock);
+    return idle;
 }
 
 void cede_opencl_forget_queue(cl_command_queue handle)

@@ -29,7 +29,15 @@ void cede_opencl_enqueue_begin(struct cede_opencl_enqueue *enqueue, const cl_icd
                                cl_command_queue handle, struct cede_work work);
 void cede_opencl_enqueue_end(struct cede_opencl_enqueue *enqueue, bool enqueued);
 
-/* Call before a queue is released, since its handle may then come to mean another queue. */
+/* While a thread sets this, its commands go unscheduled. */
+extern _Thread_local bool cede_opencl_direct;
+
+/* For a wrapped queue. cl may lead to the hooks. */
+struct cede_claim *cede_opencl_queue_claim(const cl_icd_dispatch *cl, cl_command_queue handle);
+bool cede_opencl_queue_is_idle(cl_command_queue handle);
+
+/* Call before a queue is released, since its handle may then come to mean another queue, and when
+ * its lane has changed. */
 void cede_opencl_forget_queue(cl_command_queue handle);
 
 #endif

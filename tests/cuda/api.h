@@ -4,11 +4,6 @@
 
 #include "device/cuda/types.h"
 
-typedef struct CUkern_st *CUkernel;
-typedef struct CUlib_st *CUlibrary;
-typedef unsigned CUjit_option;
-typedef unsigned CUlibraryOption;
-
 struct CUlaunchAttribute_st {
     unsigned id;
     union {

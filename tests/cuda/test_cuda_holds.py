@@ -69,6 +69,20 @@ def test_level_3_stops_a_kernel_in_the_middle(board):
     assert low.check_launches()[0]["launches"] == 1
 
 
+def test_level_3_holds_a_large_copy(board):
+    low, high = start_pair(board, 3)
+    low.program.send("download")
+    assert low.program.read() == "preempt"
+    high.ask("block")
+    time.sleep(0.05)
+    low.ask("go")
+    board.wait_for(low.program, "held")
+    assert low.number("progress") == 0
+    high.ask("rest")
+    until(lambda: low.number("progress"), "the copy runs")
+    assert low.check_launches()[0]["launches"] == 2
+
+
 def test_level_1_keeps_little_work_in_flight_even_alone(board):
     lone = Puppet(board, "open 0", level=1)
 

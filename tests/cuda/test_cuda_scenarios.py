@@ -15,6 +15,7 @@ SCENARIOS = [
     "next_definitions",
     "launch_variants",
     "copies",
+    "large_copies",
     "default_streams",
     "sibling_stream",
     "host_value",

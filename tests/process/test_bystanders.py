@@ -64,6 +64,7 @@ def test_no_slot_before_the_first_enqueue(board):
 def test_hook_loads_with_glibc_2_28():
     dump = subprocess.check_output(["objdump", "--private-headers", HOOK], text=True)
     needed = set(re.findall(r"NEEDED +(\S+)", dump))
+    needed = {name for name in needed if not name.startswith("ld-linux")}  # glibc's loader
     assert {"libc.so.6"} <= needed <= {"libc.so.6", "libdl.so.2", "libpthread.so.0"}
     versions = re.findall(r"GLIBC_(\S+)", dump)
     assert versions

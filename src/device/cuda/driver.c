@@ -27,7 +27,10 @@ struct cede_cuda_visit cede_cuda_enter(CUcontext context)
 {
     struct cede_cuda_visit visit = {.mode = CU_STREAM_CAPTURE_MODE_RELAXED};
     cede_cuda.cuThreadExchangeStreamCaptureMode(&visit.mode);
-    visit.pushed = context && cede_cuda.cuCtxPushCurrent_v2(context) == CUDA_SUCCESS;
+    CUcontext current = NULL;
+    cede_cuda.cuCtxGetCurrent(&current);
+    visit.pushed =
+        context && context != current && cede_cuda.cuCtxPushCurrent_v2(context) == CUDA_SUCCESS;
     return visit;
 }
 

@@ -10,6 +10,11 @@ typedef unsigned CUresult;
 typedef int CUdevice;
 typedef unsigned long long CUdeviceptr;
 typedef unsigned CUdevice_attribute;
+typedef unsigned CUfunction_attribute;
+typedef unsigned CUjit_option;
+typedef unsigned CUlibraryOption;
+typedef unsigned CUpointer_attribute;
+typedef unsigned CUstreamAttrID;
 typedef unsigned CUstreamCaptureMode;
 typedef unsigned CUstreamCaptureStatus;
 typedef unsigned CUdriverProcAddressQueryResult;
@@ -22,6 +27,8 @@ typedef struct CUgraph_st *CUgraph;
 typedef struct CUgraphExec_st *CUgraphExec;
 typedef struct CUgraphNode_st *CUgraphNode;
 typedef struct CUgreenCtx_st *CUgreenCtx;
+typedef struct CUkern_st *CUkernel;
+typedef struct CUlib_st *CUlibrary;
 typedef struct CUmod_st *CUmodule;
 typedef struct CUstream_st *CUstream;
 
@@ -61,6 +68,12 @@ typedef struct {
     void **kernelParams;
 } CUDA_LAUNCH_PARAMS;
 
+typedef union {
+    char pad[64];
+    int priority;
+    void *aligned;
+} CUstreamAttrValue;
+
 enum {
     CUDA_SUCCESS = 0,
     CUDA_ERROR_NOT_FOUND = 500,
@@ -71,6 +84,9 @@ enum {
     CU_EVENT_DISABLE_TIMING = 2,
     CU_GET_PROC_ADDRESS_LEGACY_STREAM = 1,
     CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM = 2,
+    CU_LAUNCH_ATTRIBUTE_PRIORITY = 8,
+    CU_MEMORYTYPE_DEVICE = 2,
+    CU_POINTER_ATTRIBUTE_MEMORY_TYPE = 2,
     CU_MEMHOSTREGISTER_DEVICEMAP = 2,
     CU_STREAM_CAPTURE_MODE_RELAXED = 2,
     CU_STREAM_CAPTURE_STATUS_NONE = 0,

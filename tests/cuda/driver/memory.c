@@ -8,6 +8,7 @@ static struct range {
     struct owner owner;
     char *start;
     size_t size;
+    bool on_device;
 } ranges[256];
 
 static struct range *find_range(const void *address)
@@ -35,6 +36,7 @@ static CUresult add_range(void *start, size_t size)
     struct range *range = CLAIM(ranges, context);
     range->start = start;
     range->size = size;
+    range->on_device = false;
     return CUDA_SUCCESS;
 }
 
@@ -50,7 +52,19 @@ CUresult cuMemAlloc_v2(CUdeviceptr *address_out, size_t size)
 {
     void *memory;
     TRY(cuMemHostAlloc(&memory, size, 0));
+    LOCKED;
+    find_range(memory)->on_device = true;
     *address_out = (uintptr_t)memory;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuPointerGetAttribute(void *value_out, CUpointer_attribute attribute, CUdeviceptr address)
+{
+    LOCKED;
+    struct range *range = find_range((void *)address);
+    if (!range || attribute != CU_POINTER_ATTRIBUTE_MEMORY_TYPE)
+        return CUDA_ERROR_INVALID_VALUE;
+    *(unsigned *)value_out = range->on_device ? CU_MEMORYTYPE_DEVICE : 1;
     return CUDA_SUCCESS;
 }
 

@@ -126,3 +126,42 @@ void command_copies(void)
     settle(&track);
     MUST(cuMemFree_v2(memory));
 }
+
+/* Below an urgent program these go in pieces, the last of which is short. */
+void command_large_copies(void)
+{
+    const size_t count = 5 * 1024 * 1024 + 3, size = count * sizeof(uint32_t);
+    uint32_t *source, *target;
+    CUdeviceptr first, second;
+    MUST(cuMemHostAlloc((void **)&source, 2 * size, 0));
+    target = source + count;
+    MUST(cuMemAlloc_v2(&first, size));
+    MUST(cuMemAlloc_v2(&second, size));
+    for (size_t i = 0; i < count; i++)
+        source[i] = (uint32_t)i * 2654435761U;
+    preempt();
+    LAUNCHED(cuMemcpyHtoD_v2(first, source, size));
+    LAUNCHED(cuMemcpyAsync(second, first, size, NULL));
+    LAUNCHED(cuMemcpyAsync((uintptr_t)target, second, size, NULL));
+    MUST(cuCtxSynchronize());
+    EXPECT(memcmp(source, target, size), 0);
+    memset(target, 0, size);
+    LAUNCHED(cuMemcpyDtoH_v2(target, second, size));
+    EXPECT(memcmp(source, target, size), 0);
+    MUST(cuMemFree_v2(first));
+    MUST(cuMemFree_v2(second));
+}
+
+/* Starts a large copy from the device, whose first word shows as the rig's progress. */
+void command_download(void)
+{
+    const size_t size = (size_t)32 << 20;
+    CUdeviceptr memory;
+    MUST(cuMemHostAlloc((void **)&rig->tallies, size, CU_MEMHOSTALLOC_DEVICEMAP));
+    memset(rig->tallies, 0, sizeof(struct tally));
+    MUST(cuMemAlloc_v2(&memory, size));
+    LAUNCHED(cuMemsetD8_v2(memory, 1, sizeof(struct tally)));
+    MUST(cuCtxSynchronize());
+    preempt();
+    LAUNCHED(cuMemcpyAsync((uintptr_t)rig->tallies, memory, size, rig->stream));
+}

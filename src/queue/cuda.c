@@ -1,0 +1,232 @@
+/* The CUDA back end. Its launches take the same path as the hooks', which places the gates. */
+#include "sched/cuda.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "base/settings.h"
+#include "queue/marks.h"
+#include "sched/cuda_context.h"
+
+#define SPARE_EVENTS 128
+
+/* A context's streams share its channels, and one that waits at a gate keeps its channel. Once all
+ * are taken every other stream waits too, so only half of them may ever be gated. */
+#define DEFAULT_CHANNELS 8
+
+struct wrapped {
+    CUstream stream;
+    struct cede_cuda_context *context;
+    CUcontext handle;
+    struct cede_lane *lane;
+    struct cede_marks marks;
+    int first_priority;
+    atomic_bool priority_changed;
+
+    pthread_mutex_t lock; /* guards the spares */
+    CUevent spares[SPARE_EVENTS];
+    unsigned spare_count;
+};
+
+static cede_status translate(const char *call, CUresult result)
+{
+    const char *name = "an unknown error";
+    if (result == CUDA_SUCCESS)
+        return CEDE_OK;
+    if (result == CUDA_ERROR_NOT_READY)
+        return CEDE_TIMED_OUT;
+    cede_cuda.cuGetErrorName(result, &name);
+    return cede_fail(CEDE_DEVICE_ERROR, "%s: %s", call, name);
+}
+
+/* Any thread may use a queue, whatever context it has current. Returns true if it must pop. */
+static bool push_context(const struct wrapped *wrapped)
+{
+    CUcontext current = NULL;
+    cede_cuda.cuCtxGetCurrent(&current);
+    return current != wrapped->handle && !cede_cuda.cuCtxPushCurrent_v2(wrapped->handle);
+}
+
+static void pop_context(bool pushed)
+{
+    CUcontext popped;
+    if (pushed)
+        cede_cuda.cuCtxPopCurrent_v2(&popped);
+}
+
+static cede_status ask(struct wrapped *wrapped, CUevent event, bool blocking)
+{
+    struct cede_cuda_visit visit = cede_cuda_enter(wrapped->handle);
+    CUresult result;
+    if (event)
+        result = (blocking ? cede_cuda.cuEventSynchronize : cede_cuda.cuEventQuery)(event);
+    else
+        result =
+            (blocking ? cede_cuda.cuStreamSynchronize : cede_cuda.cuStreamQuery)(wrapped->stream);
+    cede_cuda_leave(visit);
+    return translate("waiting for the stream", result);
+}
+
+static cede_status query(void *native, void *event)
+{
+    return ask(native, event, false);
+}
+
+static cede_status block(void *native, void *event)
+{
+    return ask(native, event, true);
+}
+
+static void release(void *native, void *event)
+{
+    struct wrapped *wrapped = native;
+    pthread_mutex_lock(&wrapped->lock);
+    if (wrapped->spare_count < SPARE_EVENTS)
+        wrapped->spares[wrapped->spare_count++] = event;
+    else
+        cede_cuda.cuEventDestroy_v2(event);
+    pthread_mutex_unlock(&wrapped->lock);
+}
+
+/* If this fails, a wait for the id is a wait for the whole stream. */
+static void mark(struct wrapped *wrapped, uint64_t id)
+{
+    pthread_mutex_lock(&wrapped->lock);
+    CUevent event = wrapped->spare_count ? wrapped->spares[--wrapped->spare_count] : NULL;
+    pthread_mutex_unlock(&wrapped->lock);
+    if (!event && cede_cuda.cuEventCreate(&event, CU_EVENT_DISABLE_TIMING) != CUDA_SUCCESS)
+        return;
+    if (cede_cuda.cuEventRecord(event, wrapped->stream) == CUDA_SUCCESS)
+        cede_marks_add(&wrapped->marks, id, event);
+    else
+        release(wrapped, event);
+}
+
+static cede_status launch(void *native, const struct cede_launch *launch, uint64_t id,
+                          uint32_t flags)
+{
+    struct wrapped *wrapped = native;
+    const uint32_t *grid = launch->grid, *threads = launch->block;
+    for (uint32_t i = 0; i < launch->arg_count; i++)
+        if (!launch->args[i])
+            return cede_fail(CEDE_INVALID_ARGUMENT, "argument %u is null", i);
+    bool pushed = push_context(wrapped);
+    struct cede_cuda_launch scheduled;
+    cede_cuda_launch_begin(&scheduled, wrapped->stream,
+                           (struct cede_work){launch->kernel, cede_launch_blocks(launch)},
+                           flags & CEDE_LAUNCH_DIRECT ? CEDE_CUDA_DIRECT : CEDE_CUDA_ADMITTED);
+    CUresult result = cede_cuda.cuLaunchKernel(
+        launch->kernel, cede_launch_size(grid[0]), cede_launch_size(grid[1]),
+        cede_launch_size(grid[2]), cede_launch_size(threads[0]), cede_launch_size(threads[1]),
+        cede_launch_size(threads[2]), launch->shared_bytes, wrapped->stream,
+        launch->arg_count ? (void **)launch->args : NULL, NULL);
+    if (result == CUDA_SUCCESS && flags & CEDE_LAUNCH_MARKED)
+        mark(wrapped, id);
+    cede_cuda_launch_end(&scheduled, result == CUDA_SUCCESS);
+    pop_context(pushed);
+    return translate("cuLaunchKernel", result);
+}
+
+static cede_status wait_for(void *native, uint64_t id, uint64_t timeout_ns)
+{
+    struct wrapped *wrapped = native;
+    cede_status status = cede_marks_wait(&wrapped->marks, id, timeout_ns);
+    if (status != CEDE_TIMED_OUT)
+        cede_cuda_note_wait();
+    return status;
+}
+
+static void hold(void *native, uint32_t features)
+{
+    struct wrapped *wrapped = native;
+    cede_cuda_context_set_gate(wrapped->context, wrapped->lane->gate, features != 0);
+}
+
+static void set_stream_priority(struct wrapped *wrapped, int priority)
+{
+    struct cede_cuda_visit visit = cede_cuda_enter(wrapped->handle);
+    cede_cuda.cuStreamSetAttribute(wrapped->stream, CU_LAUNCH_ATTRIBUTE_PRIORITY,
+                                   &(CUstreamAttrValue){.priority = priority});
+    cede_cuda_leave(visit);
+}
+
+/* Spreads low to high over the driver's range, in which smaller is more urgent. */
+static void set_priority(void *native, int priority)
+{
+    struct wrapped *wrapped = native;
+    int least = 0, greatest = 0;
+    bool pushed = push_context(wrapped);
+    cede_cuda.cuCtxGetStreamPriorityRange(&least, &greatest);
+    pop_context(pushed);
+    int steps = MIN(MAX(priority, CEDE_PRIORITY_LOW), CEDE_PRIORITY_HIGH) - CEDE_PRIORITY_LOW;
+    wrapped->priority_changed = true;
+    set_stream_priority(wrapped, least + (greatest - least) * steps /
+                                             (CEDE_PRIORITY_HIGH - CEDE_PRIORITY_LOW));
+}
+
+static void destroy(void *native)
+{
+    struct wrapped *wrapped = native;
+    bool pushed = push_context(wrapped);
+    if (wrapped->priority_changed)
+        set_stream_priority(wrapped, wrapped->first_priority);
+    cede_cuda_rebind_stream(wrapped->stream);
+    cede_marks_finish(&wrapped->marks);
+    while (wrapped->spare_count)
+        cede_cuda.cuEventDestroy_v2(wrapped->spares[--wrapped->spare_count]);
+    pop_context(pushed);
+    free(wrapped);
+}
+
+static void choose_level(struct cede_queue_plan *plan, struct cede_claim *claim)
+{
+    int channels = DEFAULT_CHANNELS;
+    const char *setting = getenv("CUDA_DEVICE_MAX_CONNECTIONS");
+    if (setting)
+        cede_parse_integer(setting, 1, 32, &channels);
+    plan->best_level = cede_claim_lane(claim)->level;
+    plan->limit = cede_claim_limit(claim);
+    if (plan->lane->gate > (uint32_t)channels / 2) {
+        plan->best_level = 1;
+        plan->limit = "other queues have all the gates that CUDA_DEVICE_MAX_CONNECTIONS allows";
+    }
+}
+
+cede_status cede_queue_wrap_cuda(void *stream, cede_queue *queue_out)
+{
+    static const struct cede_mark_ops mark_ops = {query, block, release};
+    static const struct cede_backend backend = {.launch = launch,
+                                                .wait = wait_for,
+                                                .hold = hold,
+                                                .set_priority = set_priority,
+                                                .destroy = destroy};
+    cede_status status = cede_queue_check_new(stream, queue_out);
+    if (status != CEDE_OK)
+        return status;
+    if (stream == CU_STREAM_PER_THREAD)
+        return cede_fail(CEDE_UNSUPPORTED, "a per-thread stream cannot be wrapped");
+    uint64_t key;
+    struct cede_cuda_context *context = cede_cuda_stream_context(stream, &key);
+    if (!context)
+        return cede_fail(CEDE_INVALID_HANDLE, "this is not a stream of a live CUDA context");
+
+    struct wrapped *wrapped = malloc(sizeof *wrapped);
+    struct cede_claim *claim = context->device->claim;
+    struct cede_queue_plan plan = {&backend, wrapped, .counts_itself = true};
+    status = cede_queue_open_lane(wrapped ? claim : NULL, key, &plan.lane);
+    if (status != CEDE_OK || !wrapped) {
+        free(wrapped);
+        return status;
+    }
+    *wrapped = (struct wrapped){stream, context, (CUcontext)(uintptr_t)context->entry.key,
+                                plan.lane, .lock = PTHREAD_MUTEX_INITIALIZER};
+    cede_marks_init(&wrapped->marks, &mark_ops, wrapped);
+    cede_cuda.cuStreamGetPriority(stream, &wrapped->first_priority);
+    choose_level(&plan, claim);
+    status = cede_queue_open(&plan, queue_out);
+    if (status == CEDE_OK)
+        cede_cuda_rebind_stream(stream);
+    else
+        free(wrapped);
+    return status;
+}

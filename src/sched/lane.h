@@ -1,0 +1,82 @@
+/* A lane is a part of a claim's work that is held as one. Each claim has its own lane, for all the
+ * streams and queues that the program has not wrapped. A wrapped one gets a lane to itself, with a
+ * priority, and gives way to its siblings as programs do to each other. The claim goes on the board
+ * at the priority of its most urgent busy lane.
+ *
+ * Lanes are never freed. Any thread may call these functions. */
+#ifndef CEDE_SCHED_LANE_H
+#define CEDE_SCHED_LANE_H
+
+#include "base/table.h"
+#include "policy/policy.h"
+
+struct cede_claim;
+
+/* Told when the lane's gates must close or may open, with its level. Called under the claim's lock.
+ */
+typedef void cede_lane_gate_fn(void *data, bool closed, uint32_t level);
+
+struct cede_lane {
+    struct cede_entry entry;
+    struct cede_claim *_Atomic claim;
+
+    /* What launch paths read. */
+    _Atomic uint32_t level;
+    _Atomic uint32_t window_ns; /* 0 for the level's default */
+    _Atomic uint32_t unfinished;
+    _Atomic uint32_t gate; /* which of the device's gates is its own; the claim's lane has gate 0 */
+    atomic_bool held;      /* hand over no more work */
+    atomic_bool outranked; /* a hold may come at any moment */
+    atomic_bool awaited;   /* report finished work promptly */
+
+    /* The claim's lock guards the rest. */
+    int32_t priority;
+    bool suspended, counted, blocked;
+    uint32_t closed_level; /* 0 while its gates are open */
+    struct cede_hunger hunger;
+    cede_lane_gate_fn *set_gates;
+    void *gate_data;
+};
+
+/* Brackets a piece of unfinished work, from before it is handed to the driver. Neither waits for
+ * the device. When begin returns, `held` is current. */
+void cede_lane_begin(struct cede_lane *lane);
+void cede_lane_end(struct cede_lane *lane);
+
+/* Blocks while the lane is held. The policy bounds that, unless it is suspended. */
+void cede_lane_wait(struct cede_lane *lane);
+
+/* Device time that may still run once a hold begins. */
+uint64_t cede_lane_window_ns(const struct cede_lane *lane);
+
+/* Gives the stream or queue named by key a lane, at the process's priority and level 1. Returns
+ * NULL with errno, which is EEXIST if it has one. */
+struct cede_lane *cede_lane_open(struct cede_claim *claim, uint64_t key);
+void cede_lane_watch_gates(struct cede_lane *lane, cede_lane_gate_fn *set_gates, void *data);
+
+/* The lane that work on key's stream or queue belongs to. */
+struct cede_lane *cede_lane_find(struct cede_claim *claim, uint64_t key);
+
+/* After unbind, find no longer gives it. Close waits for its remaining work. */
+void cede_lane_unbind(struct cede_lane *lane);
+void cede_lane_close(struct cede_lane *lane);
+
+struct cede_lane_control {
+    int32_t priority;
+    bool suspended;
+};
+
+struct cede_lane_control cede_lane_get_control(struct cede_lane *lane);
+void cede_lane_set_priority(struct cede_lane *lane, int32_t priority);
+void cede_lane_set_suspended(struct cede_lane *lane, bool suspended);
+void cede_lane_set_level(struct cede_lane *lane, uint32_t level);
+
+/* True once the process has opened a lane. */
+extern atomic_bool cede_lanes_used;
+
+/* Call with 1 before a driver call that may wait for all the device's work, and with -1 after it.
+ * If it lasts, gates open, since the thread that would resume their lanes may be the one waiting.
+ */
+void cede_lanes_count_drain(struct cede_claim *claim, int change);
+
+#endif
