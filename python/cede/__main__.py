@@ -1,0 +1,17 @@
+"""The `cede` command of a package that pip has installed."""
+
+import os
+import signal
+import sys
+
+from cede._library import installed
+
+
+def main() -> None:
+    for ignored_by_python in signal.SIGPIPE, signal.SIGXFSZ:
+        signal.signal(ignored_by_python, signal.SIG_DFL)
+    os.execv(installed("bin/cede"), ["cede", *sys.argv[1:]])
+
+
+if __name__ == "__main__":
+    main()
