@@ -39,6 +39,13 @@ class Suite:
     p50_ratio: Mapping[str, float] = field(default_factory=dict)
     slowdown_percent: Mapping[str, float] = field(default_factory=dict)
     harvest: float | None = None
+    added_p50_us: Mapping[str, float] = field(default_factory=dict)
+    pairs_only: bool = False
+    step_bytes: int = 0  # what a batch job copies, for a row on its bandwidth
+
+    @property
+    def has_single_rows(self) -> bool:
+        return self.copies == 1 and not self.pairs_only
 
 
 @dataclass
@@ -156,10 +163,11 @@ class Contention:
 
     def _alone_rows(self, suite: Suite) -> list[str]:
         jobs = [*suite.urgent, *suite.batch]
-        return [job for job in jobs if suite.copies == 1 and self.rig.wants(f"{job} alone")]
+        return [job for job in jobs if suite.has_single_rows and self.rig.wants(f"{job} alone")]
 
     def _idle_rows(self, suite: Suite) -> list[str]:
-        return [job for job in suite.urgent if suite.copies == 1 and self.rig.wants(f"{job}+idle")]
+        jobs = suite.urgent
+        return [job for job in jobs if suite.has_single_rows and self.rig.wants(f"{job}+idle")]
 
     def _pairs(self, suite: Suite) -> list[tuple[str, str]]:
         pairs = [(urgent, batch) for batch in suite.batch for urgent in suite.urgent]
@@ -209,9 +217,11 @@ class Contention:
         served, floods = while_flooding([self.rig.worker(seat) for seat in seats], batch, serve)
         start, end = served.times
         free = 1 - len(served.latencies_us) * request_s / (end - start)
+        rate = steps_per_s(floods, start, end)
         return Sample(
             served.latencies_us,
-            harvest=steps_per_s(floods, start, end) / (full_rate * free),
+            rate,
+            harvest=rate / (full_rate * free),
             wrong_results=self._wrong(suite, urgent, served.results)
             + sum(self._wrong(suite, batch, flood.results) for flood in floods),
         )
@@ -249,11 +259,14 @@ class Contention:
         name, add = f"{urgent}+{batch}", self.rig.report.add
         if urgent in suite.p50_ratio:
             add(f"{name}, p50 over alone", "x", samples, ratio, Target(suite.p50_ratio[urgent]))
-        add(f"{name}, added p50", "us", samples, functools.partial(added, 50))
+        target = at_most(suite.added_p50_us.get(urgent))
+        add(f"{name}, added p50", "us", samples, functools.partial(added, 50), target)
         target = at_most(suite.added_p99_us.get(urgent))
         add(f"{name}, added p99", "us", samples, functools.partial(added, 99), target)
         target = Target(suite.harvest, at_least=True) if suite.harvest else None
         add(f"{name}, harvest", "x", samples, lambda sample: sample.harvest, target)
+        if gigabytes := suite.step_bytes / 1e9:
+            add(f"{name}, bandwidth", "GB/s", samples, lambda each: each.steps_per_s * gigabytes)
         self._report_wrong(name, samples, lambda sample: sample.wrong_results)
 
     def _report_wrong(self, name: str, samples: Samples, count: Callable[[Sample], int]) -> None:

@@ -13,12 +13,17 @@ from schedulers import BARE
 ROUNDS = 12
 
 
+def calibrated(rig: Rig, module: str) -> str:
+    """What a job module's calibrate() returns, in a process of its own."""
+    search = f"import sys; sys.path.insert(0, {str(Path(__file__).parent)!r})"
+    script = f"{search}; from jobs.{module} import calibrate; print(calibrate())"
+    return rig.run(BARE, [sys.executable, "-c", script])
+
+
 def calibrate(rig: Rig) -> None:
     """Sizes the 1 ms kernel once, so that all workers do the same work."""
     rig.env["BENCH_OPENCL_LIBRARY"] = str(rig.build / "bench/libbench-opencl.so")
-    search = f"import sys; sys.path.insert(0, {str(Path(__file__).parent)!r})"
-    script = f"{search}; from jobs.opencl import calibrate; print(calibrate())"
-    rig.env["BENCH_OPENCL_SPINS"] = rig.run(BARE, [sys.executable, "-c", script])
+    rig.env["BENCH_OPENCL_SPINS"] = calibrated(rig, "opencl")
 
 
 def run(rig: Rig) -> None:

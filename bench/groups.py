@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import enqueue
+import library
 import overhead
 import suites
 from contention import Suite
@@ -33,8 +34,12 @@ def on_gpu(suites: Sequence[Suite], *packages: str) -> Group:
 
 
 GROUPS = {
-    "opencl": Group([suites.OPENCL], enqueue.run, lambda rig, named: enqueue.calibrate(rig)),
+    "opencl": Group(
+        [suites.OPENCL, suites.OPENCL_WAKE], enqueue.run, lambda rig, named: enqueue.calibrate(rig)
+    ),
     "overhead": Group(other_rows=overhead.run),
+    "library": Group(other_rows=library.run),
+    "copies": Group([suites.COPIES], prepare=lambda rig, named: library.calibrate(rig), slow=True),
     "gpu": on_gpu([suites.PYTORCH], "torch", "torchvision", "transformers"),
     # After gpu, whose rows must not have the two further batch workers on their board.
     "gpu-three": on_gpu([suites.PYTORCH_THREE], "torch", "torchvision", "transformers"),

@@ -4,6 +4,7 @@ import functools
 import statistics
 import time
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 
 from outcome import Failure, in_turns, need
 from report import Target, note
@@ -21,12 +22,16 @@ Runs = Mapping[Scheduler, list[Figures] | Failure]
 
 def native(rig: Rig, program: str, count: int, scheduler: Scheduler) -> Figures:
     """Runs one of native/'s programs, which end on a line of NAME=NUMBER words."""
+    return measure(rig, [rig.build / "bench" / program, str(count)], scheduler)
+
+
+def measure(rig: Rig, command: Sequence[str | Path], scheduler: Scheduler) -> Figures:
     began = time.monotonic()
-    line = rig.run(scheduler, [rig.build / "bench" / program, str(count)])
+    line = rig.run(scheduler, command)
     try:
         figures = {name: float(value) for name, value in (w.split("=") for w in line.split())}
     except ValueError as error:
-        raise Failure(f"{program} under {scheduler.name} ended on {line!r}") from error
+        raise Failure(f"{command[0]} under {scheduler.name} ended on {line!r}") from error
     return figures | {"start_ms": (figures.get("finished_s", began) - began) * 1e3}
 
 

@@ -58,7 +58,7 @@ class Report:
         values, cells, errors = {}, dict.fromkeys(self.sides, ""), []
         for side, scheduler in self.sides.items():
             try:
-                if scheduler:
+                if scheduler and scheduler in samples:
                     row[side] = values[side] = round(figure(need(samples[scheduler])), 4)
                     cells[side] = show(values[side])
             except Failure as failure:

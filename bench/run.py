@@ -4,6 +4,8 @@
 groups (by default, all that this machine can run):
   opencl          an urgent request beside a flood of 1 ms kernels; the cost of an enqueue
   overhead        start-up time, memory, and the cost of a hooked CUDA launch
+  library         requests, two streams in one process, and the cost of the API's calls
+  copies          small urgent transfers beside copies of 2 GiB, on CUDA
   gpu             four urgent PyTorch jobs, each beside training and beside long kernels
   gpu-three       the same, beside three batch programs at once
   gpu-frameworks  a pair of jobs each in JAX, CuPy and Triton
@@ -59,6 +61,7 @@ def parse() -> argparse.Namespace:
     add("--only", type=pattern, default="", metavar="REGEX", help="on the name before the comma")
     add("--urgent", type=prefix, metavar="PREFIX", help="replaces `cede run --priority high --`")
     add("--batch", type=prefix, metavar="PREFIX", help="replaces `cede run --priority low --`")
+    add("--opencl-device", choices=["cpu", "gpu"], help="default: a CPU if there is one")
     add("--no-peer", action="store_true", help="time only cede and the baselines that it needs")
     add("--peer-name", default="peer", metavar="NAME")
     add("--peer-urgent", type=prefix, default=(), metavar="PREFIX")
@@ -120,6 +123,8 @@ def main() -> int:
     with tempfile.TemporaryDirectory(prefix="cede-bench-") as scratch:
         compared = [cede, peer] if peer else [cede]
         rig = Rig(args.build, Path(scratch), compared, args.seconds, args.only, report)
+        if args.opencl_device:
+            rig.env["BENCH_OPENCL_DEVICE"] = args.opencl_device
         with closing(rig):
             run_groups(rig, args.groups, args.quick)
     return 1 if report.errors else 0

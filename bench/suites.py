@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from contention import Suite
+from jobs.cuda import BULK_BYTES
 
 OPENCL = Suite("opencl", ["request"], ["flood"], p50_ratio={"request": 1.3})
 
@@ -27,3 +28,22 @@ FRAMEWORKS = [
     Suite("cupy", ["cupy_locate"], ["cupy_diffuse"]),
     Suite("triton", ["triton_mlp"], ["triton_embed"]),
 ]
+
+OPENCL_WAKE = Suite("opencl", ["wake"], ["kernels_5ms"], pairs_only=True)
+
+REQUESTS = Suite(
+    "cuda",
+    ["wake", "wake_in_request"],
+    ["kernels_5ms"],
+    added_p50_us={"wake_in_request": 50},
+    added_p99_us={"wake_in_request": 100},
+    pairs_only=True,
+)
+
+COPIES = Suite(
+    "cuda",
+    ["echo", "echo_in_request"],
+    ["upload", "download"],
+    pairs_only=True,
+    step_bytes=BULK_BYTES,
+)

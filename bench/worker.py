@@ -9,6 +9,7 @@ unasked, once the imports are done; the device is untouched until a job is loade
     stop                ...this, which returns the time at which each step ended
 """
 
+import contextlib
 import gc
 import importlib
 import json
@@ -48,9 +49,10 @@ def serve(job: Job, seconds: float, think: Callable[[float], None]) -> dict[str,
     start = end = time.monotonic()
     while end < start + seconds:
         think(pauses.uniform(*THINK_S))
-        arrival = time.monotonic()
-        result = job()
-        end = time.monotonic()
+        with getattr(job, "around", contextlib.nullcontext)():
+            arrival = time.monotonic()
+            result = job()
+            end = time.monotonic()
         latencies_us.append((end - arrival) * 1e6)
         results.add(repr(result))
     return {"times": [start, end], "latencies_us": latencies_us, "results": list(results)}

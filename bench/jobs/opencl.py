@@ -52,3 +52,11 @@ def round_trips() -> Job:
 
 def burst() -> Job:
     return chain(BURST, 0)
+
+
+def wake() -> Job:
+    return chain(1, 0)
+
+
+def kernels_5ms() -> Job:
+    return chain(8, 5 * int(os.environ["BENCH_OPENCL_SPINS"]))

@@ -2,9 +2,9 @@
  * times COUNT pairs of batches: one by the pointer that a program gets, one by the driver's own. */
 #include "bench.h"
 #include "libcuda.h"
+#include "samples.h"
 
 #include <dlfcn.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -13,8 +13,6 @@ enum {
     BATCH = 256, /* well below the depth at which the driver makes a launch wait */
     ROUND_TRIPS = 32,
 };
-
-typedef double timer(const struct bench_cuda *cuda);
 
 /* A hook may replace dlsym itself, but not the versioned symbol inside the C library. */
 static bench_lookup *libc_dlsym(void)
@@ -29,7 +27,7 @@ static bench_lookup *libc_dlsym(void)
     errx(1, "cannot find the C library's dlsym");
 }
 
-static double launch_us(const struct bench_cuda *cuda)
+static double launch_us(const void *cuda)
 {
     bench_cuda_launch(cuda, LEAD);
     double start_s = bench_now_s();
@@ -39,7 +37,7 @@ static double launch_us(const struct bench_cuda *cuda)
     return span_s * 1e6 / BATCH;
 }
 
-static double round_trip_us(const struct bench_cuda *cuda)
+static double round_trip_us(const void *cuda)
 {
     double start_s = bench_now_s();
     for (int i = 0; i < ROUND_TRIPS; i++) {
@@ -47,36 +45,6 @@ static double round_trip_us(const struct bench_cuda *cuda)
         bench_cuda_wait(cuda);
     }
     return (bench_now_s() - start_s) * 1e6 / ROUND_TRIPS;
-}
-
-static int ascending(const void *left, const void *right)
-{
-    double a = *(const double *)left, b = *(const double *)right;
-    return (a > b) - (a < b);
-}
-
-static double median(double *values, long count)
-{
-    qsort(values, count, sizeof *values, ascending);
-    return values[count / 2];
-}
-
-static void compare(const char *name, timer *time_us, const struct bench_cuda *hooked,
-                    const struct bench_cuda *own, long pairs)
-{
-    double *totals = calloc(pairs, 2 * sizeof *totals);
-    if (!totals)
-        err(1, "calloc");
-    double *added = totals + pairs;
-    for (long i = 0; i < pairs; i++) {
-        bool own_first = i % 2;
-        double first_us = time_us(own_first ? own : hooked);
-        double second_us = time_us(own_first ? hooked : own);
-        totals[i] = own_first ? second_us : first_us;
-        added[i] = totals[i] - (own_first ? first_us : second_us);
-    }
-    printf("%s_us=%f %s_added_us=%f ", name, median(totals, pairs), name, median(added, pairs));
-    free(totals);
 }
 
 int main(int argc, char **argv)
@@ -88,8 +56,8 @@ int main(int argc, char **argv)
     Dl_info home;
     if (!dladdr(own.launch, &home) || !strstr(home.dli_fname, "libcuda.so"))
         errx(1, "cannot reach the driver's own cuLaunchKernel");
-    compare("launch", launch_us, &hooked, &own, pairs);
-    compare("round_trip", round_trip_us, &hooked, &own, pairs);
+    bench_compare("launch", launch_us, &hooked, &own, pairs);
+    bench_compare("round_trip", round_trip_us, &hooked, &own, pairs);
     putchar('\n');
     return 0;
 }

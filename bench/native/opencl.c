@@ -1,8 +1,10 @@
-/* Chains of OpenCL kernels, on a CPU device if there is one. jobs/opencl.py calls this too. */
+/* Chains of OpenCL kernels. jobs/opencl.py calls this too. */
+#include "opencl.h"
+
 #include "bench.h"
 
-#include <CL/cl.h>
 #include <stdbool.h>
+#include <string.h>
 
 enum {
     MAX_PLATFORMS = 16,
@@ -22,23 +24,11 @@ static cl_kernel kernel;
 static cl_mem cells;
 static size_t device_items; /* enough to occupy every compute unit */
 
-static void check(cl_int status, const char *what)
+cl_device_id bench_opencl_device(void)
 {
-    if (status != CL_SUCCESS)
-        errx(1, "%s failed with %d", what, status);
-}
-
-#define CHECK(function, ...) check(function(__VA_ARGS__), #function)
-#define CREATE(result, function, ...)            \
-    do {                                         \
-        cl_int status;                           \
-        result = function(__VA_ARGS__, &status); \
-        check(status, #function);                \
-    } while (0)
-
-static cl_device_id find_device(void)
-{
-    static const cl_device_type types[] = {CL_DEVICE_TYPE_CPU, CL_DEVICE_TYPE_ALL};
+    const char *named = getenv("BENCH_OPENCL_DEVICE");
+    cl_device_type first = named && !strcmp(named, "gpu") ? CL_DEVICE_TYPE_GPU : CL_DEVICE_TYPE_CPU;
+    cl_device_type types[] = {first, named ? first : CL_DEVICE_TYPE_ALL};
     cl_platform_id platforms[MAX_PLATFORMS];
     cl_uint count = 0;
     cl_device_id device;
@@ -52,7 +42,7 @@ static cl_device_id find_device(void)
 
 void bench_open(void)
 {
-    cl_device_id device = find_device();
+    cl_device_id device = bench_opencl_device();
     cl_context context;
     cl_program program;
     cl_uint units;
