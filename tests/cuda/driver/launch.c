@@ -6,7 +6,10 @@
 enum {
     MAX_BLOCK_THREADS = 1024,
     MAX_COOPERATIVE_BLOCKS = 128,
+    MAX_LIBRARY_KERNELS = 24,
 };
+
+static struct kernel library_kernels[MAX_LIBRARY_KERNELS];
 
 CUresult cuModuleLoadData(CUmodule *module_out, const void *image)
 {
@@ -36,9 +39,24 @@ CUresult cuModuleGetFunction(CUfunction *function_out, CUmodule module, const ch
     return module && kernel->name ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
 }
 
+/* Each call stands for a new library, so its kernel has a new handle and is yet to be loaded. */
 CUresult cuLibraryGetKernel(CUkernel *kernel_out, CUlibrary library, const char *name)
 {
-    return cuModuleGetFunction((CUfunction *)kernel_out, (CUmodule)library, name);
+    LOCKED;
+    static size_t used;
+    CUfunction original;
+    TRY(cuModuleGetFunction(&original, (CUmodule)library, name));
+    INSIST(used < MAX_LIBRARY_KERNELS, "too many kernels from libraries");
+    library_kernels[used] = *(const struct kernel *)original;
+    *kernel_out = (CUkernel)&library_kernels[used++];
+    return CUDA_SUCCESS;
+}
+
+static unsigned kernel_bit(const struct kernel *kernel)
+{
+    size_t index = ((uintptr_t)kernel - (uintptr_t)library_kernels) / sizeof *kernel;
+    return 1U << (index < MAX_LIBRARY_KERNELS ? index
+                                              : MAX_LIBRARY_KERNELS + (size_t)(kernel - kernels));
 }
 
 static CUresult launch(CUfunction function, const CUlaunchConfig *config, CUstream handle,
@@ -59,10 +77,9 @@ static CUresult launch(CUfunction function, const CUlaunchConfig *config, CUstre
     /* Lazy loading: a kernel's first launch in a context drains it. */
     const struct kernel *kernel = (const struct kernel *)function;
     CUcontext context = stream->owner.context;
-    unsigned bit = 1U << (kernel - kernels);
-    if (!(context->loaded_kernels & bit))
+    if (!(context->loaded_kernels & kernel_bit(kernel)))
         drain(context);
-    context->loaded_kernels |= bit;
+    context->loaded_kernels |= kernel_bit(kernel);
 
     uint32_t shape = config->gridDimX + config->blockDimX + config->sharedMemBytes;
     return submit(handle, kernel->prepare(arguments, shape));

@@ -5,7 +5,6 @@
 enum {
     LEAST_PRIORITY = 0,
     GREATEST_PRIORITY = -5,
-    ATTRIBUTE_PRIORITY = 8,
 };
 
 static struct CUstream_st streams[256];
@@ -91,15 +90,15 @@ CUresult cuStreamGetPriority(CUstream handle, int *priority_out)
     return CUDA_SUCCESS;
 }
 
-CUresult set_attribute(CUstream, unsigned, const int *) __asm__("cuStreamSetAttribute");
-CUresult set_attribute(CUstream handle, unsigned attribute, const int *value)
+CUresult cuStreamSetAttribute(CUstream handle, CUstreamAttrID attribute,
+                              const CUstreamAttrValue *value)
 {
     LOCKED;
     CUstream stream;
     TRY(find_stream(handle, &stream));
-    if (attribute != ATTRIBUTE_PRIORITY || !value)
+    if (attribute != CU_LAUNCH_ATTRIBUTE_PRIORITY || !value)
         return CUDA_ERROR_INVALID_VALUE;
-    stream->priority = MAX(GREATEST_PRIORITY, MIN(*value, LEAST_PRIORITY));
+    stream->priority = MAX(GREATEST_PRIORITY, MIN(value->priority, LEAST_PRIORITY));
     return CUDA_SUCCESS;
 }
 
