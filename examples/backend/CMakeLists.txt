@@ -1,0 +1,21 @@
+# Builds against an installed cede. With a checkout whose tests are built, it can be checked too:
+#
+#   cmake -B build -DCMAKE_PREFIX_PATH=PREFIX -DCEDE_SUITE=CHECKOUT/tests/library
+#   cmake --build build
+#   CHECKOUT/build/tests/library/conformance build/libadapter-worker.so
+cmake_minimum_required(VERSION 3.21)
+project(worker LANGUAGES C)
+
+set(CEDE_SUITE "" CACHE PATH "The sources of cede's conformance suite")
+find_package(cede REQUIRED)
+find_package(Threads REQUIRED)
+
+add_library(worker SHARED worker.c)
+target_compile_definitions(worker PRIVATE _GNU_SOURCE)
+target_link_libraries(worker PUBLIC cede::cede PRIVATE Threads::Threads)
+
+if(CEDE_SUITE)
+  add_library(adapter-worker MODULE adapter.c)
+  target_include_directories(adapter-worker PRIVATE ${CEDE_SUITE})
+  target_link_libraries(adapter-worker PRIVATE worker)
+endif()
