@@ -1,0 +1,44 @@
+"""What the installed library and headers show to a program that is built against them."""
+
+import re
+
+import pytest
+
+from harness import SANITIZE
+from library.backends import pkg_config, prefix, run
+
+plain_only = pytest.mark.skipif(bool(SANITIZE), reason="sanitizers add symbols and libraries")
+
+
+def declared():
+    text = "".join(header.read_text() for header in prefix().glob("include/cede/*.h"))
+    return set(re.findall(r"^CEDE_(?:API|CHECKED) [\w *]*?(cede_\w+)\(", text, re.M))
+
+
+@plain_only
+def test_the_exports_are_what_the_headers_declare():
+    lines = run("nm", "--dynamic", "--defined-only", prefix() / "lib/libcede.so").splitlines()
+    exported = {name.split("@")[0] for _, kind, name in map(str.split, lines) if kind != "A"}
+    assert exported == declared()
+
+
+@plain_only
+def test_the_library_loads_with_glibc_2_28():
+    dump = run("objdump", "--private-headers", prefix() / "lib/libcede.so")
+    needed = set(re.findall(r"NEEDED +(\S+)", dump))
+    needed = {name for name in needed if not name.startswith("ld-linux")}  # glibc's loader
+    assert {"libc.so.6"} <= needed <= {"libc.so.6", "libdl.so.2", "libpthread.so.0"}
+    versions = re.findall(r"GLIBC_(\S+)", dump)
+    assert versions
+    for version in versions:
+        assert re.fullmatch(r"2(\.\d+)+", version) and int(version.split(".")[1]) <= 28, version
+
+
+@plain_only
+@pytest.mark.parametrize(("compiler", "standard"), [("cc", "c99"), ("c++", "c++11")])
+def test_every_function_links(tmp_path, compiler, standard):
+    uses = "".join(f"    use = (void (*)(void))&{name};\n" for name in declared())
+    text = f"#include <cede/backend.h>\nvoid (*volatile use)(void);\nint main(void) {{\n{uses}}}\n"
+    language = ["-x", standard[:-2], f"-std={standard}", "-pedantic", "-Wall", "-Wextra", "-Werror"]
+    flags = pkg_config("--cflags", "--libs")
+    run(compiler, *language, "-", "-o", tmp_path / "program", *flags, input=text)
