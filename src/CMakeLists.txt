@@ -8,7 +8,8 @@ set(private_dir lib/cede)
 add_library(cede-core STATIC
   base/dl.c base/settings.c base/table.c base/text.c base/thread.c
   board/board.c board/seat.c board/slot.c
-  device/identity.c device/cuda/driver.c device/nvidia/channels.c device/opencl/identity.c
+  device/identity.c device/cuda/driver.c device/nvidia/channels.c
+  device/opencl/errors.c device/opencl/identity.c
   launch/durations.c
   policy/priority.c
   sched/agent.c sched/claim.c sched/lane.c sched/request.c sched/rhythm.c

@@ -16,7 +16,7 @@ enum cede_feature {
 
 enum cede_launch_flag {
     CEDE_LAUNCH_MARKED = 1 << 0, /* its id will be waited for */
-    CEDE_LAUNCH_DIRECT = 1 << 1, /* no hold may stop it; its id is 0 */
+    CEDE_LAUNCH_DIRECT = 1 << 1, /* not itself to be held; its id is 0 */
 };
 
 /* Each op gets the `native` pointer given to cede_queue_create. Ops borrow their arguments, report

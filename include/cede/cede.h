@@ -36,13 +36,17 @@ CEDE_API bool cede_sees_all_launches(void);
 
 /* ---- Queues ---- */
 
-/* Runs commands once each, in order. A new queue has the program's priority and the best level that
- * works. Handles are never reused, so a destroyed one is always noticed. */
+/* Runs commands once each, in order. Queues give way to each other by priority; streams and queues
+ * that are not wrapped take no part in that. A new queue has the program's priority and the best
+ * level that works. Handles are never reused, so a destroyed one is always noticed. */
 typedef struct cede_queue_handle *cede_queue;
 
 /* Each borrows the stream or queue, which must outlive it. `stream` is a CUstream or cudaStream_t;
  * for the default stream pass CU_STREAM_LEGACY, with its context current. `queue` is an in-order
- * cl_command_queue. */
+ * cl_command_queue.
+ *
+ * cede may be keeping commands that the driver has not seen, so call cede_queue_wait before doing
+ * anything on the stream itself that must come after them. */
 CEDE_CHECKED cede_status cede_queue_wrap_cuda(void *stream, cede_queue *queue_out);
 CEDE_CHECKED cede_status cede_queue_wrap_opencl(void *queue, cede_queue *queue_out);
 
@@ -73,7 +77,8 @@ struct cede_launch {
 #define CEDE_FOREVER UINT64_MAX /* as a timeout */
 
 /* Queues a kernel without waiting for the device. The launch and its argument values may be reused
- * on return; the kernel and the buffers that they name must live until it has run.
+ * on return; the kernel and the buffers that they name must live until it has run, and until then
+ * a cl_kernel's arguments are cede's to set.
  *
  * Ids count up from 1 on each queue. Pass NULL unless you will wait for this very command, since an
  * id costs an event. If the driver refuses a launch that cede had to keep for later, that command
@@ -87,7 +92,8 @@ CEDE_CHECKED cede_status cede_queue_submit_callback(cede_queue queue, void (*cal
                                                     void *data, uint64_t *id_out);
 
 /* Hands a kernel to the device now, outside scheduling, even if the queue is suspended. It runs
- * after the commands already handed over and before those that cede is still keeping. */
+ * before the commands that cede is still keeping. It cannot pass those already handed over, so at
+ * level 2 it waits if they are held. */
 CEDE_CHECKED cede_status cede_queue_launch_direct(cede_queue queue,
                                                   const struct cede_launch *launch);
 
@@ -100,7 +106,11 @@ CEDE_API void cede_yield(void);
 /* ---- Control ---- */
 
 /* Suspend returns at once; what the level cannot stop runs to its end. Resume continues at the
- * first command not yet run. They do not nest. */
+ * first command not yet run. They do not nest.
+ *
+ * A CUDA call that drains the context, such as a free, waits for the work that a gate holds. Under
+ * `cede run` that work is then let go. Otherwise resume first, or use level 1, which has no gates.
+ */
 CEDE_CHECKED cede_status cede_queue_suspend(cede_queue queue);
 CEDE_CHECKED cede_status cede_queue_resume(cede_queue queue);
 
@@ -113,7 +123,8 @@ enum {
 
 CEDE_CHECKED cede_status cede_queue_set_priority(cede_queue queue, int priority);
 
-/* 1 holds work not yet handed over, 2 work not yet begun, and 3 a running kernel. */
+/* 1 holds work not yet handed over, 2 work not yet begun, and 3 a running kernel. On an NVIDIA card
+ * 3 stops a whole context, so it applies between processes, and acts as 2 within one. */
 CEDE_CHECKED cede_status cede_queue_set_level(cede_queue queue, int level);
 
 /* About how much device time may still run once a hold begins, from 20 µs to 10 ms. Less gives way

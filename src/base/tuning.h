@@ -63,6 +63,13 @@
  * PCIe 5. Pieces of half the size cost 4% of the bandwidth. */
 #define CEDE_COPY_PIECE_BYTES (UINT64_C(8) << 20)
 
+/* For this long after such a copy, urgent programs ring at every burst, for about 10 µs each. */
+#define CEDE_COPY_MEMORY_NS (10 * CEDE_S)
+
+/* For this long after a request begins, the device is pinged at each poll. One ping has to come
+ * after the batch program has stopped, which takes about 0.7 ms, to switch the context in. */
+#define CEDE_WARM_NS (2 * CEDE_MS)
+
 /* No command counts as shorter, which bounds the commands in a segment when an estimate is wrong.
  */
 #define CEDE_COMMAND_MIN_NS (8 * CEDE_US)
@@ -72,8 +79,8 @@
 #define CEDE_WINDOW_POLL_NS (30 * CEDE_US)
 #define CEDE_WINDOW_PATIENCE_NS (300 * CEDE_MS)
 
-/* One in this many CUDA launches of known duration is timed again, at levels 1 and 2. */
-#define CEDE_SAMPLE_PERIOD 64
+/* One in this many CUDA launches of known duration is timed again, at a cost of 5 µs. */
+#define CEDE_SAMPLE_PERIOD 256
 
 /* How long an exiting program waits for its agents to leave the board. */
 #define CEDE_EXIT_PATIENCE_NS (200 * CEDE_MS)

@@ -66,6 +66,17 @@
     result = call;                        \
     cede_cuda_drain_end(begun)
 
+#define ACT_UNLOAD() UNLOAD_,
+#define UNLOAD_(call, ...) \
+    DRAIN_(call);          \
+    cede_cuda_note_unload()
+
+/* Makes a stream wait for work that may be another stream's. */
+#define ACT_DEPEND(stream, event) DEPEND_, STREAM(stream), event
+#define DEPEND_(call, stream, event)          \
+    cede_cuda_note_dependency(stream, event); \
+    result = call
+
 #define ACT_DRAIN_AND_WAIT() DRAIN_AND_WAIT_,
 #define DRAIN_AND_WAIT_(call, ...) \
     DRAIN_(call);                  \

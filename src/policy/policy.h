@@ -20,7 +20,8 @@ struct cede_program {
     int32_t priority;
     uint8_t level;
     uint8_t timesliced; /* the device switches to and from it by timeslices that it can set */
-    uint16_t want;      /* enum cede_want */
+    uint8_t copies;     /* it makes large transfers, which no timeslice cuts short */
+    uint8_t want;       /* enum cede_want */
 };
 
 struct cede_snapshot {
@@ -31,10 +32,11 @@ struct cede_snapshot {
 };
 
 struct cede_verdict {
-    bool blocked;   /* someone else should have the device */
-    bool hold;      /* blocked, and it is not time for a relief turn */
-    bool outranked; /* a program of higher priority is present, busy or not */
-    bool awaited;   /* others may be held for this one, so it should notice idling soon */
+    bool blocked;     /* someone else should have the device */
+    bool hold;        /* blocked, and it is not time for a relief turn */
+    bool hold_copies; /* hold, or a burst is being served by timeslices */
+    bool outranked;   /* a program of higher priority is present, busy or not */
+    bool awaited;     /* others may be held for this one, so it should notice idling soon */
     bool blocks; /* they are, for what it wants now, so they should hear at once when it changes */
     uint32_t slice_us; /* the timeslice; 0 for the driver's default */
     uint64_t until_ns; /* when the verdict may change with the snapshot unchanged */

@@ -82,13 +82,14 @@ struct cede_verdict cede_policy_priority(const struct cede_snapshot *snapshot, u
         bool busy = peer->want != CEDE_WANT_NOTHING;
         if (peer->priority < self->priority) {
             has_lower = true;
-            verdict.blocks |= holds_lower(self, peer, leader);
+            verdict.blocks |= holds_lower(self, peer, leader) || (self->want && peer->copies);
             continue;
         }
         if (busy)
             verdict.until_ns = MIN(verdict.until_ns, peer->lease_ns);
         if (peer->priority > self->priority) {
             verdict.outranked = true;
+            verdict.hold_copies |= busy && self->copies;
             verdict.blocked |= holds_lower(peer, self, leader);
         } else if (peer->job == self->job) {
             sibling_busy |= busy;
@@ -117,6 +118,9 @@ struct cede_verdict cede_policy_priority(const struct cede_snapshot *snapshot, u
         verdict.hold = !is_relieved(snapshot->hungry_since_ns + patience_ns, now_ns, &until_ns);
         verdict.until_ns = MIN(verdict.until_ns, until_ns);
     }
+
+    if (verdict.blocked)
+        verdict.hold_copies = verdict.hold;
 
     bool relieved = by_priority && !verdict.hold;
     if (verdict.outranked && !relieved)

@@ -126,15 +126,14 @@ cede_status cede_queue_get_info(cede_queue handle, struct cede_queue_info *info_
     FIND(queue, handle);
     if (!info_out)
         return cede_fail(CEDE_INVALID_ARGUMENT, "info_out is null");
-    struct cede_lane_control control = cede_lane_get_control(queue->lane);
     pthread_mutex_lock(&queue->lock);
     *info_out = (struct cede_queue_info){
         .submitted = queue->submitted,
         .window_ns = cede_lane_window_ns(queue->lane),
-        .priority = control.priority,
+        .priority = cede_lane_get_priority(queue->lane),
         .level = (int)queue->lane->level,
         .best_level = (int)queue->best_level,
-        .suspended = control.suspended,
+        .suspended = queue->lane->suspended,
         .held = queue->lane->held,
     };
     pthread_mutex_unlock(&queue->lock);

@@ -88,18 +88,21 @@ static void release(void *native, void *event)
     pthread_mutex_unlock(&wrapped->lock);
 }
 
-/* If this fails, a wait for the id is a wait for the whole stream. */
-static void mark(struct wrapped *wrapped, uint64_t id)
+static void *record(void *native)
 {
+    struct wrapped *wrapped = native;
     pthread_mutex_lock(&wrapped->lock);
     CUevent event = wrapped->spare_count ? wrapped->spares[--wrapped->spare_count] : NULL;
     pthread_mutex_unlock(&wrapped->lock);
+    bool pushed = push_context(wrapped);
     if (!event && cede_cuda.cuEventCreate(&event, CU_EVENT_DISABLE_TIMING) != CUDA_SUCCESS)
-        return;
-    if (cede_cuda.cuEventRecord(event, wrapped->stream) == CUDA_SUCCESS)
-        cede_marks_add(&wrapped->marks, id, event);
-    else
+        event = NULL;
+    if (event && cede_cuda.cuEventRecord(event, wrapped->stream) != CUDA_SUCCESS) {
         release(wrapped, event);
+        event = NULL;
+    }
+    pop_context(pushed);
+    return event;
 }
 
 static cede_status launch(void *native, const struct cede_launch *launch, uint64_t id,
@@ -121,7 +124,7 @@ static cede_status launch(void *native, const struct cede_launch *launch, uint64
         cede_launch_size(threads[2]), launch->shared_bytes, wrapped->stream,
         launch->arg_count ? (void **)launch->args : NULL, NULL);
     if (result == CUDA_SUCCESS && flags & CEDE_LAUNCH_MARKED)
-        mark(wrapped, id);
+        cede_marks_add(&wrapped->marks, id, record(wrapped));
     cede_cuda_launch_end(&scheduled, result == CUDA_SUCCESS);
     pop_context(pushed);
     return translate("cuLaunchKernel", result);
@@ -150,7 +153,8 @@ static void set_stream_priority(struct wrapped *wrapped, int priority)
     cede_cuda_leave(visit);
 }
 
-/* Spreads low to high over the driver's range, in which smaller is more urgent. */
+/* Streams start at the driver's least priority, which so stands for the program's own and all
+ * below. The step from normal to high spans the rest of its range. */
 static void set_priority(void *native, int priority)
 {
     struct wrapped *wrapped = native;
@@ -158,10 +162,10 @@ static void set_priority(void *native, int priority)
     bool pushed = push_context(wrapped);
     cede_cuda.cuCtxGetStreamPriorityRange(&least, &greatest);
     pop_context(pushed);
-    int steps = MIN(MAX(priority, CEDE_PRIORITY_LOW), CEDE_PRIORITY_HIGH) - CEDE_PRIORITY_LOW;
+    int own = cede_lane_get_priority(cede_claim_lane(wrapped->lane->claim));
+    int steps = MIN(MAX(priority - own, 0), CEDE_PRIORITY_HIGH);
     wrapped->priority_changed = true;
-    set_stream_priority(wrapped, least + (greatest - least) * steps /
-                                             (CEDE_PRIORITY_HIGH - CEDE_PRIORITY_LOW));
+    set_stream_priority(wrapped, least + (greatest - least) * steps / CEDE_PRIORITY_HIGH);
 }
 
 static void destroy(void *native)
@@ -176,6 +180,15 @@ static void destroy(void *native)
         cede_cuda.cuEventDestroy_v2(wrapped->spares[--wrapped->spare_count]);
     pop_context(pushed);
     free(wrapped);
+}
+
+static enum cede_ties find_ties(CUstream stream)
+{
+    unsigned flags = 0;
+    if (stream == CU_STREAM_LEGACY)
+        return CEDE_TIES_ALL;
+    cede_cuda.cuStreamGetFlags(stream, &flags);
+    return flags & CU_STREAM_NON_BLOCKING ? CEDE_TIES_NONE : CEDE_TIES_SOME;
 }
 
 static void choose_level(struct cede_queue_plan *plan, struct cede_claim *claim)
@@ -194,7 +207,7 @@ static void choose_level(struct cede_queue_plan *plan, struct cede_claim *claim)
 
 cede_status cede_queue_wrap_cuda(void *stream, cede_queue *queue_out)
 {
-    static const struct cede_mark_ops mark_ops = {query, block, release};
+    static const struct cede_mark_ops mark_ops = {record, query, block, release};
     static const struct cede_backend backend = {.launch = launch,
                                                 .wait = wait_for,
                                                 .hold = hold,
@@ -222,6 +235,7 @@ cede_status cede_queue_wrap_cuda(void *stream, cede_queue *queue_out)
                                 plan.lane, .lock = PTHREAD_MUTEX_INITIALIZER};
     cede_marks_init(&wrapped->marks, &mark_ops, wrapped);
     cede_cuda.cuStreamGetPriority(stream, &wrapped->first_priority);
+    plan.lane->ties = find_ties(stream);
     choose_level(&plan, claim);
     status = cede_queue_open(&plan, queue_out);
     if (status == CEDE_OK)

@@ -6,6 +6,8 @@
 #include "base/thread.h"
 #include "queue/queue.h"
 
+#define GATED_MAX 256
+
 /* Tells the lane whether there is work that the back end does not count. */
 static void update_busy(struct cede_queue_state *queue)
 {
@@ -102,7 +104,7 @@ static bool step(struct cede_queue_state *queue, struct cede_command *command)
 {
     if (queue->lane->held) {
         pthread_mutex_unlock(&queue->lock);
-        cede_lane_wait(queue->lane);
+        cede_lane_wait(queue->lane, false);
         pthread_mutex_lock(&queue->lock);
         return false;
     }
@@ -165,6 +167,19 @@ static cede_status keep(struct cede_queue_state *queue, const struct cede_comman
     return CEDE_OK;
 }
 
+/* Where gates will hold it, a command goes to the driver anyway, so that it keeps its place among
+ * the stream's other work. Too many would fill the driver's queue and block the caller. */
+static bool may_hand_over(struct cede_queue_state *queue)
+{
+    const struct cede_lane *lane = queue->lane;
+    if (!lane->held) {
+        queue->gated_count = 0;
+        return !window_is_full(queue);
+    }
+    return queue->counts_itself && lane->level > 1 && !lane->suspended &&
+           queue->gated_count++ < GATED_MAX;
+}
+
 cede_status cede_dispatch_submit(struct cede_queue_state *queue, struct cede_command *command)
 {
     uint64_t oldest = queue->flying[0].id;
@@ -173,7 +188,7 @@ cede_status cede_dispatch_submit(struct cede_queue_state *queue, struct cede_com
     command->id = ++queue->submitted;
     update_busy(queue);
     bool now = !command->callback && STAILQ_EMPTY(&queue->kept) && !queue->launching &&
-               !queue->lane->held && !window_is_full(queue);
+               may_hand_over(queue);
     cede_status status = now ? hand_over(queue, command) : keep(queue, command);
     if (status != CEDE_OK && queue->submitted == command->id) {
         queue->submitted--;

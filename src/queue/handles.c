@@ -50,12 +50,12 @@ cede_status cede_queue_open_lane(struct cede_claim *claim, uint64_t key,
     return cede_fail(CEDE_OUT_OF_RESOURCES, "out of memory");
 }
 
-static void set_gates(void *data, bool closed, uint32_t level)
+static void set_gates(void *data, uint32_t level)
 {
     static const uint32_t features[] = {
         [2] = CEDE_FEATURE_GATE, [3] = CEDE_FEATURE_GATE | CEDE_FEATURE_INTERRUPT};
     struct cede_queue_state *queue = data;
-    queue->backend->hold(queue->native, closed ? features[level] : 0);
+    queue->backend->hold(queue->native, features[level]);
 }
 
 cede_status cede_queue_open(const struct cede_queue_plan *plan, cede_queue *queue_out)

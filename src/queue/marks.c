@@ -37,9 +37,11 @@ void cede_marks_finish(struct cede_marks *marks)
 
 void cede_marks_add(struct cede_marks *marks, uint64_t id, void *event)
 {
+    if (!event)
+        return;
     struct cede_mark *mark = malloc(sizeof *mark), *first;
     if (!mark) {
-        marks->ops->release(marks->native, event); /* its wait will be for more than it needs */
+        marks->ops->release(marks->native, event);
         return;
     }
     *mark = (struct cede_mark){.id = id, .event = event};
@@ -58,10 +60,17 @@ static cede_status wait_for_event(struct cede_marks *marks, void *event, uint64_
     if (timeout_ns == CEDE_FOREVER)
         return marks->ops->block(marks->native, event);
     uint64_t deadline_ns = cede_deadline_ns(timeout_ns);
-    cede_status status;
-    while ((status = marks->ops->query(marks->native, event)) == CEDE_TIMED_OUT &&
-           cede_now_ns() < deadline_ns)
+    cede_status status = marks->ops->query(marks->native, event);
+    if (status != CEDE_TIMED_OUT || !timeout_ns)
+        return status;
+    /* Work that other threads add meanwhile must not prolong the wait. */
+    void *so_far = event ? NULL : marks->ops->record(marks->native);
+    while (status == CEDE_TIMED_OUT && cede_now_ns() < deadline_ns) {
         cede_sleep(CEDE_WINDOW_POLL_NS);
+        status = marks->ops->query(marks->native, event ? event : so_far);
+    }
+    if (so_far)
+        marks->ops->release(marks->native, so_far);
     return status;
 }
 

@@ -35,8 +35,9 @@ static bool load_library(void)
     void *library = loaded ? NULL : cede_dl_library(CEDE_OPENCL_LIBRARY);
 #define LOAD(name) (cl.name = look_up(library, #name)) &&
     if (library)
-        loaded = CEDE_OPENCL_CALLS(LOAD) LOAD(clEnqueueNDRangeKernel) LOAD(clFinish) LOAD(clFlush)
-            LOAD(clSetKernelArg) LOAD(clWaitForEvents) true;
+        loaded =
+            CEDE_OPENCL_CALLS(LOAD) LOAD(clEnqueueNDRangeKernel) LOAD(clEnqueueMarkerWithWaitList)
+                LOAD(clFinish) LOAD(clFlush) LOAD(clSetKernelArg) LOAD(clWaitForEvents) true;
     bool result = loaded;
     pthread_mutex_unlock(&lock);
     return result;
@@ -45,7 +46,8 @@ static bool load_library(void)
 static cede_status translate(const char *call, cl_int error)
 {
     return error == CL_SUCCESS ? CEDE_OK
-                               : cede_fail(CEDE_DEVICE_ERROR, "%s: OpenCL error %d", call, error);
+                               : cede_fail(CEDE_DEVICE_ERROR, "%s: %s (%d)", call,
+                                           cede_opencl_error_name(error), error);
 }
 
 static cede_status query_event(cl_event event)
@@ -69,6 +71,14 @@ static cede_status query(void *native, void *event)
     cede_status status = query_event(wrapped->last_direct);
     pthread_mutex_unlock(&wrapped->lock);
     return status;
+}
+
+static void *record(void *native)
+{
+    struct wrapped *wrapped = native;
+    cl_event event;
+    return cl.clEnqueueMarkerWithWaitList(wrapped->queue, 0, NULL, &event) == CL_SUCCESS ? event
+                                                                                         : NULL;
 }
 
 static cede_status block(void *native, void *event)
@@ -159,7 +169,7 @@ static void destroy(void *native)
 
 cede_status cede_queue_wrap_opencl(void *queue, cede_queue *queue_out)
 {
-    static const struct cede_mark_ops mark_ops = {query, block, release};
+    static const struct cede_mark_ops mark_ops = {record, query, block, release};
     /* No hold op: an OpenCL gate opens only when its lane is not held. */
     static const struct cede_backend backend = {
         .launch = launch, .wait = wait_for, .destroy = destroy};

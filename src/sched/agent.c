@@ -33,12 +33,22 @@ static uint64_t watch_period_ns(const struct cede_claim *claim)
     return claim->own.awaited && !claim->own.held ? claim->ops->poll_ns : CEDE_HEARTBEAT_NS;
 }
 
+/* A request has begun, has pushed another program off the device and has yet to launch. */
+static bool should_warm(const struct cede_claim *claim)
+{
+    return claim->ops->warm && claim->requests && claim->blocks && !claim->own.held &&
+           claim->launches == claim->launches_at_request && cede_now_ns() < claim->warm_until_ns;
+}
+
 static void *run_watcher(void *data)
 {
     struct cede_claim *claim = data;
     enter_thread(claim, "cede-watcher");
     while (!claim->leaving) {
+        bool warm = should_warm(claim);
         pthread_mutex_unlock(&claim->lock);
+        if (warm)
+            claim->ops->warm(claim->backend);
         if (claim->unfinished)
             claim->ops->poll(claim->backend);
         pthread_mutex_lock(&claim->lock);

@@ -25,12 +25,12 @@ void cede_claim_announce_release(struct cede_claim *claim)
     pthread_cond_broadcast(&claim->changed);
 }
 
-static void apply(struct cede_claim *claim, bool hold, uint32_t slice_us)
+static void apply(struct cede_claim *claim, bool hold, bool hold_copies, uint32_t slice_us)
 {
     if (atomic_exchange(&claim->own.held, hold) && !hold)
         cede_claim_announce_release(claim);
     if (claim->ops->hold)
-        claim->ops->hold(claim->backend, hold);
+        claim->ops->hold(claim->backend, hold || hold_copies);
     /* After a refusal this undoes, or goes on trying to undo, whatever was applied before. */
     bool steering = is_timesliced(claim);
     if (claim->uses_channels &&
@@ -53,9 +53,10 @@ static bool update_slot(struct cede_claim *claim, uint64_t now_ns)
     struct cede_slot *slot = &claim->seat.slot;
     struct cede_program before = slot->program;
     slot->program.priority = cede_lanes_priority(claim);
-    slot->program.want = current_want(claim, now_ns);
+    slot->program.want = (uint8_t)current_want(claim, now_ns);
     slot->program.level = (uint8_t)claim->own.level;
     slot->program.timesliced = is_timesliced(claim);
+    slot->program.copies = now_ns < claim->copies_until_ns;
     slot->program.lease_ns = now_ns + CEDE_LEASE_NS;
     slot->launches = claim->launches;
     if (slot->program.level != before.level)
@@ -87,7 +88,7 @@ void cede_claim_decide(struct cede_claim *claim)
     claim->blocked = verdict.blocked && claim->wanting;
     claim->own.outranked = verdict.outranked;
     claim->others_wait = verdict.awaited;
-    apply(claim, hold, verdict.slice_us);
+    apply(claim, hold, verdict.hold_copies && claim->wanting && !claim->lifted, verdict.slice_us);
     if (slot->held != hold) {
         slot->held = hold;
         cede_seat_publish(&claim->seat);
@@ -143,7 +144,7 @@ void cede_claim_let_go(struct cede_claim *claim, const char *why)
     if (why)
         cede_log("%s; running unscheduled", why);
     /* What work an exiting program has left keeps its short slice, so that it delays nobody. */
-    apply(claim, false, !why && claim->own.outranked ? CEDE_SLICE_FLOOR_US : 0);
+    apply(claim, false, false, !why && claim->own.outranked ? CEDE_SLICE_FLOOR_US : 0);
     claim->own.outranked = claim->others_wait = false;
     claim->leaving = claim->active = claim->gone = true;
     cede_lanes_judge(claim, cede_now_ns());
@@ -243,6 +244,11 @@ void cede_claim_count_launch(struct cede_claim *claim)
     atomic_fetch_add_explicit(&claim->launches, 1, memory_order_relaxed);
 }
 
+void cede_claim_note_large_copy(struct cede_claim *claim)
+{
+    claim->copies_until_ns = cede_now_ns() + CEDE_COPY_MEMORY_NS;
+}
+
 const char *cede_claim_limit(const struct cede_claim *claim)
 {
     return claim->limit;
@@ -253,7 +259,7 @@ void cede_claim_lift(struct cede_claim *claim, bool lift)
     CEDE_SHIELD();
     pthread_mutex_lock(&claim->lock);
     claim->lifted = lift;
-    if (claim->blocked || claim->lane_count)
+    if (claim->own.outranked || claim->lane_count)
         cede_claim_decide(claim);
     pthread_mutex_unlock(&claim->lock);
 }

@@ -25,6 +25,10 @@ struct cede_claim_ops {
      * while there is work, and as each hold ends. It may block. */
     void (*poll)(void *backend);
     uint64_t poll_ns; /* how often, while others wait for this program */
+
+    /* Has the device switch to this process without giving it work. Called like poll. May be NULL.
+     */
+    void (*warm)(void *backend);
 };
 
 /* The lane of all its work that is not on a wrapped stream or queue. It is its first member. */
@@ -45,6 +49,9 @@ struct cede_claim *cede_claim_create(const struct cede_claim_ops *ops, void *bac
                                      const struct cede_identity *device);
 
 void cede_claim_count_launch(struct cede_claim *claim);
+
+/* Call for a transfer that is large enough to delay others. */
+void cede_claim_note_large_copy(struct cede_claim *claim);
 
 /* Why its level is no higher. */
 const char *cede_claim_limit(const struct cede_claim *claim);

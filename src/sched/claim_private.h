@@ -23,6 +23,7 @@ struct cede_claim {
     atomic_bool active; /* the board knows that there is work, so begin has nothing to do */
     _Atomic uint64_t launches;
     _Atomic uint64_t idle_since_ns; /* kept only while awaited */
+    _Atomic uint64_t copies_until_ns;
     struct cede_rhythm rhythm;
     const char *_Atomic limit;
     atomic_bool uses_channels, blocks, leaving;
@@ -35,6 +36,7 @@ struct cede_claim {
     bool wanting, blocked, lifted, others_wait, process_requested;
     int requests, drains;
     uint64_t drain_since_ns;
+    uint64_t warm_until_ns, launches_at_request;
     bool gone;                /* it has let go */
     bool watch_again;         /* a hold has ended since the watcher last looked */
     uint64_t watch_period_ns; /* what the watcher is now keeping to */

@@ -22,6 +22,7 @@ struct cede_cuda_stream {
     struct cede_lane *_Atomic lane;
     struct cede_cuda_window *_Atomic window; /* NULL if it runs unscheduled */
     CUcontext _Atomic context;
+    _Atomic uint64_t context_id;
 
     CUstream handle;
     uint64_t activity_polled;
@@ -33,6 +34,7 @@ struct cede_cuda_stream {
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct cede_table streams;
 static atomic_int captures;
+static _Atomic uint64_t unloads; /* after one, a handle may mean another kernel */
 static int teardowns;
 
 static bool driver_ready;
@@ -137,6 +139,38 @@ void cede_cuda_note_wait(void)
         pthread_mutex_unlock(&lock);
 }
 
+/* Pings the context of the device's most used stream, which is known to be alive. */
+static void warm_device(void *data)
+{
+    struct cede_cuda_device *device = data;
+    struct cede_cuda_stream *busiest = NULL;
+    if (pthread_mutex_trylock(&lock) != 0)
+        return;
+    CEDE_TABLE_EACH (struct cede_cuda_stream, stream, &streams)
+        if (stream->entry.key && stream->window && stream->lane->claim == device->claim &&
+            (!busiest || stream->activity > busiest->activity))
+            busiest = stream;
+    if (busiest && !teardowns)
+        cede_cuda_context_ping(busiest->context);
+    pthread_mutex_unlock(&lock);
+}
+
+static struct cede_cuda_context *get_context(CUcontext handle)
+{
+    static struct cede_claim_ops ops;
+    if (!ops.api)
+        ops = (struct cede_claim_ops){
+            .api = "cuda",
+            .level = cede_hooked ? 3 : 2,
+            .limit = cede_hooked ? "" : "level 3 needs `cede run`",
+            .hold = cede_cuda_device_set_gates,
+            .poll = poll_device,
+            .poll_ns = CEDE_POLL_NS,
+            .warm = warm_device,
+        };
+    return cede_cuda_context_get(handle, &ops);
+}
+
 static struct cede_cuda_stream *add_stream(uint64_t key, CUstream handle)
 {
     CUcontext owner = NULL;
@@ -149,11 +183,12 @@ static struct cede_cuda_stream *add_stream(uint64_t key, CUstream handle)
     if (stream->activity & (UNFINISHED | CALLS))
         return NULL; /* its last owner's launch is still under way */
 
-    struct cede_cuda_context *context = cede_cuda_context_get(owner, poll_device);
+    struct cede_cuda_context *context = get_context(owner);
     stream->window = context ? cede_cuda_window_take(context) : NULL;
     if (stream->window)
         stream->lane = cede_lane_find(context->device->claim, key);
     stream->context = owner;
+    stream->context_id = context ? context->id : 0;
     stream->handle = handle;
     cede_entry_set_key(&stream->entry, key);
     return stream;
@@ -206,28 +241,46 @@ void cede_cuda_drain_end(bool begun)
         count_drain(-1);
 }
 
-/* A kernel's first launch loads it, which may drain the context. */
-static bool is_first_launch(const void *code)
+/* A kernel's first launch in a context loads it, which may drain the context. Returns where that is
+ * noted if this may be one. */
+static _Atomic uint64_t *note_first_launch(const struct cede_cuda_stream *stream, const void *code)
 {
-    static const void *_Atomic seen[4096];
-    const void *_Atomic *cell = &seen[cede_hash(0, (uintptr_t)code) % (sizeof seen / sizeof *seen)];
-    return atomic_load_explicit(cell, memory_order_relaxed) != code &&
-           atomic_exchange(cell, code) != code;
+    static _Atomic uint64_t seen[4096];
+    uint64_t hash = cede_hash((uintptr_t)code, stream->context_id ^ unloads << 32);
+    _Atomic uint64_t *cell = &seen[hash % (sizeof seen / sizeof *seen)];
+    if (atomic_load_explicit(cell, memory_order_relaxed) == hash)
+        return NULL;
+    *cell = hash;
+    return cell;
+}
+
+void cede_cuda_note_unload(void)
+{
+    unloads++;
+}
+
+void cede_cuda_note_dependency(CUstream handle, CUevent event)
+{
+    if (!cede_lanes_used || !is_usable() || captures > 0)
+        return;
+    struct cede_cuda_stream *stream = get_stream(handle);
+    struct cede_cuda_visit visit = cede_cuda_enter(NULL);
+    if (stream && stream->window && stream->lane->gate &&
+        cede_cuda.cuEventQuery(event) == CUDA_ERROR_NOT_READY)
+        cede_lane_note_dependency(stream->lane);
+    cede_cuda_leave(visit);
 }
 
 void cede_cuda_launch_begin(struct cede_cuda_launch *launch, CUstream handle, struct cede_work work,
                             unsigned flags)
 {
     *launch = (struct cede_cuda_launch){.handle = handle, .flags = flags};
-    if (!is_usable())
+    if (!is_usable() ||
+        ((captures > 0 || handle == CU_STREAM_PER_THREAD) && cede_cuda_is_capturing(handle)))
         return;
-    bool first = is_first_launch(work.code);
-    bool capturing =
-        (captures > 0 || handle == CU_STREAM_PER_THREAD) && cede_cuda_is_capturing(handle);
-    struct cede_cuda_stream *stream =
-        capturing || flags & CEDE_CUDA_DIRECT ? NULL : get_stream(handle);
+    struct cede_cuda_stream *stream = get_stream(handle);
     launch->window = stream ? stream->window : NULL;
-    if (launch->window) {
+    if (launch->window && !(flags & CEDE_CUDA_DIRECT)) {
         struct cede_lane *lane = stream->lane;
         launch->stream = stream;
         launch->claim = lane->claim;
@@ -241,12 +294,15 @@ void cede_cuda_launch_begin(struct cede_cuda_launch *launch, CUstream handle, st
         if (!interrupts && !(lane->level == 1 && flags & CEDE_CUDA_ADMITTED))
             launch->sample = cede_cuda_window_admit(launch->window, lane, handle, work);
     }
-    launch->may_drain = first && cede_cuda_drain_begin();
+    launch->first = stream ? note_first_launch(stream, work.code) : NULL;
+    launch->may_drain = launch->first && cede_cuda_drain_begin();
 }
 
 void cede_cuda_launch_end(struct cede_cuda_launch *launch, bool launched)
 {
     cede_cuda_drain_end(launch->may_drain);
+    if (launch->first && !launched)
+        *launch->first = 0;
     if (!launch->stream)
         return;
     if (launch->sample)
@@ -278,6 +334,7 @@ size_t cede_cuda_copy_piece_bytes(CUstream handle, size_t size_bytes, const CUde
     if (!stream || !stream->window || !stream->lane->outranked ||
         (either && is_on_device(either[0]) == is_on_device(either[1])))
         return size_bytes;
+    cede_claim_note_large_copy(stream->lane->claim);
     return CEDE_COPY_PIECE_BYTES;
 }
 
@@ -290,7 +347,7 @@ struct cede_cuda_context *cede_cuda_stream_context(CUstream handle, uint64_t *ke
         return NULL;
     *key_out = stream_key(handle);
     pthread_mutex_lock(&lock);
-    struct cede_cuda_context *context = cede_cuda_context_get(owner, poll_device);
+    struct cede_cuda_context *context = get_context(owner);
     pthread_mutex_unlock(&lock);
     return context;
 }

@@ -14,6 +14,7 @@ struct cede_cuda_launch {
     struct cede_cuda_sample *sample;
     CUstream handle;
     unsigned flags;
+    _Atomic uint64_t *first; /* set if it may be its kernel's first */
     bool may_drain;
 };
 
@@ -37,6 +38,12 @@ size_t cede_cuda_copy_piece_bytes(CUstream handle, size_t size_bytes, const CUde
 /* Bracket a call that may wait for all of a context's work, passing begin's result to end. */
 bool cede_cuda_drain_begin(void);
 void cede_cuda_drain_end(bool begun);
+
+/* Call when code has been unloaded. */
+void cede_cuda_note_unload(void);
+
+/* Call before a stream is made to wait for an event. */
+void cede_cuda_note_dependency(CUstream handle, CUevent event);
 
 /* For wrapping a stream: its context and the key of its lane. NULL if it has none. */
 struct cede_cuda_context *cede_cuda_stream_context(CUstream handle, uint64_t *key_out);

@@ -18,16 +18,15 @@ void cede_cuda_context_set_gate(struct cede_cuda_context *context, uint32_t gate
         atomic_store_explicit(&context->gate[gate], closed, memory_order_relaxed);
 }
 
-static void set_gates(void *device, bool hold)
+void cede_cuda_device_set_gates(void *device, bool hold)
 {
     CEDE_TABLE_EACH (struct cede_cuda_context, context, &contexts)
         if (context->device == device)
             cede_cuda_context_set_gate(context, 0, hold);
 }
 
-static struct cede_cuda_device *get_device(CUdevice ordinal, void (*poll)(void *device))
+static struct cede_cuda_device *get_device(CUdevice ordinal, const struct cede_claim_ops *ops)
 {
-    static struct cede_claim_ops ops = {.api = "cuda", .hold = set_gates, .poll_ns = CEDE_POLL_NS};
     uint64_t key = (uint64_t)ordinal + 1;
     struct cede_cuda_device *device = cede_table_find(&cede_cuda_devices, key);
     if (device)
@@ -35,14 +34,9 @@ static struct cede_cuda_device *get_device(CUdevice ordinal, void (*poll)(void *
     device = cede_table_vacancy(&cede_cuda_devices, key, sizeof *device);
     if (!device)
         return NULL;
-    if (!ops.poll) {
-        ops.poll = poll;
-        ops.level = cede_hooked ? 3 : 2;
-        ops.limit = cede_hooked ? "" : "level 3 needs `cede run`";
-    }
     struct cede_identity identity;
     if (cede_cuda_identify(ordinal, &identity))
-        device->claim = cede_claim_create(&ops, device, &identity);
+        device->claim = cede_claim_create(ops, device, &identity);
     cede_entry_set_key(&device->entry, key);
     return device;
 }
@@ -74,12 +68,12 @@ static void try_level_3(struct cede_claim *claim, CUdevice ordinal)
 }
 
 static struct cede_cuda_context *add_context(CUcontext handle, unsigned long long id,
-                                             void (*poll)(void *device))
+                                             const struct cede_claim_ops *ops)
 {
     CUdevice ordinal;
     if (cede_cuda.cuCtxGetDevice(&ordinal) != CUDA_SUCCESS)
         return NULL;
-    struct cede_cuda_device *device = get_device(ordinal, poll);
+    struct cede_cuda_device *device = get_device(ordinal, ops);
     if (!device || !device->claim)
         return NULL;
     struct cede_cuda_context *context =
@@ -94,12 +88,14 @@ static struct cede_cuda_context *add_context(CUcontext handle, unsigned long lon
                                    gate == 0 && cede_claim_lane(device->claim)->held);
     context->id = id;
     context->gate_address = 0;
+    context->ping_stream = NULL;
+    context->ping = NULL;
     context->device = device;
     cede_entry_set_key(&context->entry, (uintptr_t)handle);
     return context;
 }
 
-struct cede_cuda_context *cede_cuda_context_get(CUcontext handle, void (*poll)(void *device))
+struct cede_cuda_context *cede_cuda_context_get(CUcontext handle, const struct cede_claim_ops *ops)
 {
     unsigned long long id;
     if (cede_cuda.cuCtxGetId(handle, &id) != CUDA_SUCCESS)
@@ -109,9 +105,24 @@ struct cede_cuda_context *cede_cuda_context_get(CUcontext handle, void (*poll)(v
         return context;
     cede_cuda_context_forget(handle);
     struct cede_cuda_visit visit = cede_cuda_enter(handle);
-    context = add_context(handle, id, poll);
+    context = add_context(handle, id, ops);
     cede_cuda_leave(visit);
     return context;
+}
+
+void cede_cuda_context_ping(CUcontext handle)
+{
+    struct cede_cuda_context *context = cede_table_find(&contexts, (uintptr_t)handle);
+    if (!context)
+        return;
+    struct cede_cuda_visit visit = cede_cuda_enter(handle);
+    if (!context->ping_stream)
+        cede_cuda.cuStreamCreate(&context->ping_stream, CU_STREAM_NON_BLOCKING);
+    if (!context->ping)
+        cede_cuda.cuEventCreate(&context->ping, CU_EVENT_DEFAULT);
+    if (context->ping_stream && context->ping)
+        cede_cuda.cuEventRecord(context->ping, context->ping_stream);
+    cede_cuda_leave(visit);
 }
 
 void cede_cuda_context_forget(CUcontext handle)

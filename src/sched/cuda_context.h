@@ -20,13 +20,21 @@ struct cede_cuda_context {
     _Atomic uint32_t *_Atomic gate;
     _Atomic CUdeviceptr gate_address; /* 0 until it is mapped */
     struct cede_cuda_window *spare_windows;
+    CUstream ping_stream; /* NULL until the first ping */
+    CUevent ping;
 };
 
 extern struct cede_table cede_cuda_devices;
 
-/* Finds or sets up a live context. poll is the device's, with a struct cede_cuda_device as its
- * argument. Returns NULL if work there is to run unscheduled. */
-struct cede_cuda_context *cede_cuda_context_get(CUcontext handle, void (*poll)(void *device));
+/* Finds or sets up a live context. ops are for its device's claim, with the struct cede_cuda_device
+ * as their argument. Returns NULL if work there is to run unscheduled. */
+struct cede_cuda_context *cede_cuda_context_get(CUcontext handle, const struct cede_claim_ops *ops);
+
+/* A claim's `hold` op. Any thread may call it. */
+void cede_cuda_device_set_gates(void *device, bool hold);
+
+/* Has the device switch to the context, by recording an event on a stream of cede's own. */
+void cede_cuda_context_ping(CUcontext handle);
 
 /* For a context that is being destroyed. Its events go with it. */
 void cede_cuda_context_forget(CUcontext handle);

@@ -156,7 +156,7 @@ static void start_segment(struct cede_cuda_window *window, struct cede_lane *lan
     read_samples(window);
     if (lane->level == 1 && lane->held) {
         pthread_mutex_unlock(&window->lock);
-        cede_lane_wait(lane);
+        cede_lane_wait(lane, true);
         pthread_mutex_lock(&window->lock);
     }
 }

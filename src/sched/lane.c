@@ -30,8 +30,15 @@ int32_t cede_lanes_priority(struct cede_claim *claim)
 }
 
 /* The policy judges a lane against its most urgent busy sibling, as if both were programs. */
-static struct cede_verdict judge(struct cede_lane *lane, int32_t top_busy, uint64_t now_ns)
+static struct cede_verdict judge(struct cede_lane *lane, uint64_t now_ns)
 {
+    int32_t top_busy = INT32_MIN;
+    EACH_LANE (other, lane->claim) {
+        /* Holding work that the other must wait for would only delay the other. */
+        bool tied = other->dependent || other->ties + lane->ties > CEDE_TIES_ALL;
+        if (other->counted && !tied && !lane->claim->gone)
+            top_busy = MAX(top_busy, other->priority);
+    }
     struct cede_program sibling = {
         .priority = top_busy, .want = CEDE_WANT_EXCLUSIVE, .lease_ns = now_ns + CEDE_LEASE_NS};
     cede_hunger_update(&lane->hunger, lane->blocked, now_ns);
@@ -42,35 +49,39 @@ static struct cede_verdict judge(struct cede_lane *lane, int32_t top_busy, uint6
     return verdict;
 }
 
+static void close_gates_at(struct cede_lane *lane, uint32_t level)
+{
+    if (level != lane->closed_level && lane->set_gates)
+        lane->set_gates(lane->gate_data, level);
+    lane->closed_level = level;
+}
+
 static void apply(struct cede_lane *lane, bool hold, bool draining)
 {
-    uint32_t closed_level = hold && !draining ? lane->level : 0;
     bool released = atomic_exchange(&lane->held, hold) && !hold;
-    if (closed_level != lane->closed_level && lane->set_gates)
-        lane->set_gates(lane->gate_data, closed_level > 0, lane->level);
-    lane->closed_level = closed_level;
+    close_gates_at(lane, hold && !draining ? lane->level : 0);
     if (released)
         cede_claim_announce_release(lane->claim);
 }
 
 uint64_t cede_lanes_judge(struct cede_claim *claim, uint64_t now_ns)
 {
-    int32_t top_busy = INT32_MIN, lowest = INT32_MAX, highest = INT32_MIN;
+    int32_t lowest = INT32_MAX, highest = INT32_MIN;
     EACH_LANE (lane, claim) {
         lowest = MIN(lowest, lane->priority);
         highest = MAX(highest, lane->priority);
-        if (lane->counted && !claim->gone)
-            top_busy = MAX(top_busy, lane->priority);
     }
     claim->own.awaited = claim->others_wait || lowest < highest;
 
     uint64_t until_ns = CEDE_NEVER, drain_ns = claim->drain_since_ns + CEDE_DRAIN_PATIENCE_NS;
-    bool draining = claim->lifted || (claim->drains > 0 && now_ns >= drain_ns);
+    bool draining = claim->lifted || claim->gone || (claim->drains > 0 && now_ns >= drain_ns);
     EACH_LANE (lane, claim) {
-        struct cede_verdict verdict = judge(lane, top_busy, now_ns);
+        struct cede_verdict verdict = judge(lane, now_ns);
         lane->awaited = claim->others_wait || lane->priority > lowest;
-        apply(lane, lane->suspended || claim->own.held || verdict.hold, draining);
-        if (lane->closed_level && claim->drains > 0)
+        /* Another process's hold is bounded, and is not for a drain to escape. */
+        apply(lane, lane->suspended || claim->own.held || verdict.hold,
+              draining && !claim->own.held);
+        if (lane->closed_level && claim->drains > 0 && !draining)
             until_ns = MIN(until_ns, drain_ns);
     }
     return until_ns;
@@ -135,15 +146,16 @@ void cede_lane_end(struct cede_lane *lane)
     while (count > 1)
         if (atomic_compare_exchange_weak(&lane->unfinished, &count, count - 1))
             return;
-    CHANGE(lane, lane->unfinished--);
+    CHANGE(lane, lane->dependent &= --lane->unfinished > 0);
 }
 
-void cede_lane_wait(struct cede_lane *lane)
+void cede_lane_wait(struct cede_lane *lane, bool unless_own)
 {
     CEDE_SHIELD();
     struct cede_claim *claim = lane->claim;
     pthread_mutex_lock(&claim->lock);
-    while (lane->held)
+    while (lane->held &&
+           !(unless_own && lane->suspended && pthread_equal(lane->suspender, pthread_self())))
         pthread_cond_wait(&claim->changed, &claim->lock);
     pthread_mutex_unlock(&claim->lock);
 }
@@ -177,6 +189,8 @@ struct cede_lane *cede_lane_open(struct cede_claim *claim, uint64_t key)
         lane->outranked = true; /* it can be suspended */
         lane->priority = claim->own.priority;
         lane->closed_level = 0;
+        lane->ties = CEDE_TIES_NONE;
+        lane->dependent = false;
         pthread_mutex_lock(&claim->lock);
         lane->claim = claim;
         claim->lane_count++;
@@ -192,7 +206,7 @@ struct cede_lane *cede_lane_open(struct cede_claim *claim, uint64_t key)
 
 void cede_lane_watch_gates(struct cede_lane *lane, cede_lane_gate_fn *set_gates, void *data)
 {
-    CHANGE(lane, lane->set_gates = set_gates, lane->gate_data = data, lane->closed_level = 0);
+    CHANGE(lane, close_gates_at(lane, 0); lane->set_gates = set_gates; lane->gate_data = data);
 }
 
 struct cede_lane *cede_lane_find(struct cede_claim *claim, uint64_t key)
@@ -217,12 +231,17 @@ void cede_lane_close(struct cede_lane *lane)
     pthread_mutex_unlock(&table_lock);
 }
 
-struct cede_lane_control cede_lane_get_control(struct cede_lane *lane)
+int32_t cede_lane_get_priority(struct cede_lane *lane)
 {
     pthread_mutex_lock(&lane->claim->lock);
-    struct cede_lane_control control = {lane->priority, lane->suspended};
+    int32_t priority = lane->priority;
     pthread_mutex_unlock(&lane->claim->lock);
-    return control;
+    return priority;
+}
+
+void cede_lane_note_dependency(struct cede_lane *lane)
+{
+    CHANGE(lane, lane->dependent = true);
 }
 
 void cede_lane_set_priority(struct cede_lane *lane, int32_t priority)
@@ -233,8 +252,8 @@ void cede_lane_set_priority(struct cede_lane *lane, int32_t priority)
 void cede_lane_set_suspended(struct cede_lane *lane, bool suspended)
 {
     struct cede_claim *claim = lane->claim;
-    CHANGE(lane, lane->suspended = suspended);
-    if (claim->leaving)
+    CHANGE(lane, lane->suspended = suspended; lane->suspender = pthread_self());
+    if (claim->leaving && !suspended)
         claim->ops->poll(claim->backend); /* in the watcher's place */
 }
 

@@ -7,14 +7,24 @@
 #ifndef CEDE_SCHED_LANE_H
 #define CEDE_SCHED_LANE_H
 
+#include <pthread.h>
+
 #include "base/table.h"
 #include "policy/policy.h"
 
 struct cede_claim;
 
-/* Told when the lane's gates must close or may open, with its level. Called under the claim's lock.
+/* Told the lane's level when its gates must close, and 0 when they may open. Called under the
+ * claim's lock.
  */
-typedef void cede_lane_gate_fn(void *data, bool closed, uint32_t level);
+typedef void cede_lane_gate_fn(void *data, uint32_t level);
+
+/* CUDA orders its legacy stream with every stream that was not made non-blocking. */
+enum cede_ties {
+    CEDE_TIES_NONE,
+    CEDE_TIES_SOME, /* with a lane that has ALL */
+    CEDE_TIES_ALL,
+};
 
 struct cede_lane {
     struct cede_entry entry;
@@ -25,13 +35,17 @@ struct cede_lane {
     _Atomic uint32_t window_ns; /* 0 for the level's default */
     _Atomic uint32_t unfinished;
     _Atomic uint32_t gate; /* which of the device's gates is its own; the claim's lane has gate 0 */
+    _Atomic uint32_t ties; /* enum cede_ties */
+    atomic_bool suspended;
     atomic_bool held;      /* hand over no more work */
     atomic_bool outranked; /* a hold may come at any moment */
     atomic_bool awaited;   /* report finished work promptly */
 
     /* The claim's lock guards the rest. */
     int32_t priority;
-    bool suspended, counted, blocked;
+    bool counted, blocked;
+    bool dependent; /* its work may be waiting for a sibling's, until it is next idle */
+    pthread_t suspender;
     uint32_t closed_level; /* 0 while its gates are open */
     struct cede_hunger hunger;
     cede_lane_gate_fn *set_gates;
@@ -43,8 +57,13 @@ struct cede_lane {
 void cede_lane_begin(struct cede_lane *lane);
 void cede_lane_end(struct cede_lane *lane);
 
-/* Blocks while the lane is held. The policy bounds that, unless it is suspended. */
-void cede_lane_wait(struct cede_lane *lane);
+/* Blocks while the lane is held. The policy bounds that, unless it is suspended. `unless_own` lets
+ * the thread that suspended it pass, since that one could never resume it. */
+void cede_lane_wait(struct cede_lane *lane, bool unless_own);
+
+/* The lane's work now waits for other work on the device, so holding its siblings could stall it.
+ */
+void cede_lane_note_dependency(struct cede_lane *lane);
 
 /* Device time that may still run once a hold begins. */
 uint64_t cede_lane_window_ns(const struct cede_lane *lane);
@@ -61,12 +80,7 @@ struct cede_lane *cede_lane_find(struct cede_claim *claim, uint64_t key);
 void cede_lane_unbind(struct cede_lane *lane);
 void cede_lane_close(struct cede_lane *lane);
 
-struct cede_lane_control {
-    int32_t priority;
-    bool suspended;
-};
-
-struct cede_lane_control cede_lane_get_control(struct cede_lane *lane);
+int32_t cede_lane_get_priority(struct cede_lane *lane);
 void cede_lane_set_priority(struct cede_lane *lane, int32_t priority);
 void cede_lane_set_suspended(struct cede_lane *lane, bool suspended);
 void cede_lane_set_level(struct cede_lane *lane, uint32_t level);

@@ -1,6 +1,7 @@
 #include "sched/request.h"
 
 #include "base/shield.h"
+#include "base/tuning.h"
 #include "sched/claim_private.h"
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* taken before a claim's lock */
@@ -12,6 +13,10 @@ static void count(struct cede_lane *lane, int change, bool whole_process)
     pthread_mutex_lock(&claim->lock);
     claim->requests += change;
     claim->request_ended = change < 0;
+    if (change > 0) {
+        claim->warm_until_ns = cede_now_ns() + CEDE_WARM_NS;
+        claim->launches_at_request = claim->launches;
+    }
     if (whole_process)
         claim->process_requested = change > 0;
     /* An idle claim decides as it starts. A busy one matters only if others wait for it. */

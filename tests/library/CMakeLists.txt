@@ -16,7 +16,7 @@ add_library(adapter-opencl MODULE adapters/opencl.c cases/only_opencl.c)
 target_link_libraries(adapter-opencl OpenCL::OpenCL)
 
 # It has no run path, so LD_LIBRARY_PATH chooses between the test driver and the real one.
-add_library(adapter-cuda MODULE adapters/cuda.c cases/only_cuda.c)
+add_library(adapter-cuda MODULE adapters/cuda.c cases/only_cuda.c cases/only_cuda_order.c)
 target_link_libraries(adapter-cuda test-driver)
 set_target_properties(adapter-cuda PROPERTIES SKIP_BUILD_RPATH ON)
 set(ptx ${PROJECT_SOURCE_DIR}/tests/cuda/program/kernels.ptx)

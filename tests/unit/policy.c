@@ -14,7 +14,7 @@ struct board {
 
 static struct cede_program program(uint64_t job, int priority, enum cede_want want)
 {
-    return (struct cede_program){job, NOW_NS + CEDE_LEASE_NS, priority, 3, true, want};
+    return (struct cede_program){job, NOW_NS + CEDE_LEASE_NS, priority, 3, true, .want = want};
 }
 
 static struct board random_board(void)
@@ -71,6 +71,17 @@ TEST(one_burst_is_served_by_timeslices_and_anything_more_by_a_hold)
     }
     board.programs[0].want = CEDE_WANT_EXCLUSIVE;
     assert_true(judge(board, 1).hold);
+}
+
+TEST(a_burst_holds_large_copies_and_nothing_else)
+{
+    struct board board = {{program(1, 1, CEDE_WANT_BURST), program(2, 0, CEDE_WANT_EXCLUSIVE)}, 2};
+    assert_false(judge(board, 0).blocks || judge(board, 1).hold_copies);
+    board.programs[1].copies = true;
+    assert_true(judge(board, 0).blocks && judge(board, 1).hold_copies);
+    assert_false(judge(board, 1).hold);
+    board.programs[0].want = CEDE_WANT_NOTHING;
+    assert_false(judge(board, 1).hold_copies);
 }
 
 TEST(some_busy_program_of_the_top_priority_always_runs)
@@ -224,6 +235,7 @@ TEST(turns_are_fair_and_agree_across_devices)
 
 RUN(CASE(alone_or_among_equals_a_program_keeps_the_defaults),
     CASE(one_burst_is_served_by_timeslices_and_anything_more_by_a_hold),
+    CASE(a_burst_holds_large_copies_and_nothing_else),
     CASE(some_busy_program_of_the_top_priority_always_runs),
     CASE(whoever_holds_another_knows_to_ring_it),
     CASE(slices_keep_the_floor_and_only_one_runnable_group_is_short),

@@ -24,6 +24,8 @@
     CALL(clSetEventCallback)    \
     CALL(clSetUserEventStatus)
 
+const char *cede_opencl_error_name(cl_int error);
+
 /* A sub-device has the identity of its root device. */
 bool cede_opencl_identify(const cl_icd_dispatch *cl, cl_device_id device,
                           struct cede_identity *identity_out);

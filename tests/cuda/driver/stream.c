@@ -69,6 +69,15 @@ CUresult cuStreamGetCtx(CUstream handle, CUcontext *context_out)
     return CUDA_SUCCESS;
 }
 
+CUresult cuStreamGetFlags(CUstream handle, unsigned *flags_out)
+{
+    LOCKED;
+    CUstream stream;
+    TRY(find_stream(handle, &stream));
+    *flags_out = stream->lane.kind == LANE_NON_BLOCKING ? CU_STREAM_NON_BLOCKING : 0;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuCtxGetStreamPriorityRange(int *least_out, int *greatest_out)
 {
     LOCKED;
