@@ -37,7 +37,7 @@ static atomic_int captures;
 static _Atomic uint64_t unloads; /* after one, a handle may mean another kernel */
 static int teardowns;
 
-static bool driver_ready;
+static atomic_bool driver_ready;
 
 static void load_driver(void)
 {
@@ -53,7 +53,8 @@ static bool is_usable(void)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     if (atomic_load_explicit(&cede_forked, memory_order_relaxed))
         return false;
-    pthread_once(&once, load_driver);
+    if (!driver_ready)
+        pthread_once(&once, load_driver);
     return driver_ready;
 }
 

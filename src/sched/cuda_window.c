@@ -24,11 +24,14 @@ struct cede_cuda_window {
     struct cede_cuda_window *next_spare;
     CUevent _Atomic end;
 
+    /* Threads that launch on one stream at once may lose an update, which lengthens one segment. */
+    _Atomic uint64_t segment_ns; /* estimated work since the last boundary */
+    atomic_uint launches;
+
     pthread_mutex_t lock; /* guards the rest */
-    uint64_t segment_ns;  /* estimated work since the last boundary */
     CUevent marks[2];     /* the last two boundaries, the older first */
     bool stuck;           /* the older mark outlasted a launch's patience */
-    unsigned launches, samples_begun, samples_read;
+    unsigned samples_begun, samples_read;
     struct cede_cuda_sample samples[SAMPLES];
 };
 
@@ -167,24 +170,27 @@ struct cede_cuda_sample *cede_cuda_window_admit(struct cede_cuda_window *window,
 {
     uint64_t estimate_ns = cede_duration_estimate_ns(work);
     uint64_t limit_ns = cede_lane_window_ns(lane) / (lane->level == 1 ? 2 : 1);
-    struct cede_cuda_sample *sample = NULL;
-
-    pthread_mutex_lock(&window->lock);
-    bool boundary = lane->held || window->segment_ns + estimate_ns > limit_ns;
+    uint64_t segment_ns =
+        atomic_load_explicit(&window->segment_ns, memory_order_relaxed) + estimate_ns;
+    unsigned launches = atomic_load_explicit(&window->launches, memory_order_relaxed) + 1;
+    bool boundary = lane->held || segment_ns > limit_ns;
     bool sampling =
-        ++window->launches % CEDE_SAMPLE_PERIOD == 0 || (boundary && !cede_duration_is_known(work));
-    window->segment_ns = estimate_ns + (boundary ? 0 : window->segment_ns);
+        launches % CEDE_SAMPLE_PERIOD == 0 || (boundary && !cede_duration_is_known(work));
+    atomic_store_explicit(&window->segment_ns, boundary ? estimate_ns : segment_ns,
+                          memory_order_relaxed);
+    atomic_store_explicit(&window->launches, launches, memory_order_relaxed);
     /* Before adding anything to a stream, allow for a capture begun in a way that has no hook. */
-    if ((boundary || sampling) && !cede_cuda_is_capturing(stream)) {
-        CEDE_SHIELD();
-        struct cede_cuda_visit visit = cede_cuda_enter(handle_of(window));
-        if (boundary)
-            start_segment(window, lane, stream);
-        if (sampling)
-            sample = begin_sample(window, stream, work);
-        cede_cuda_leave(visit);
-    }
+    if ((!boundary && !sampling) || cede_cuda_is_capturing(stream))
+        return NULL;
+
+    CEDE_SHIELD();
+    struct cede_cuda_visit visit = cede_cuda_enter(handle_of(window));
+    pthread_mutex_lock(&window->lock);
+    if (boundary)
+        start_segment(window, lane, stream);
+    struct cede_cuda_sample *sample = sampling ? begin_sample(window, stream, work) : NULL;
     pthread_mutex_unlock(&window->lock);
+    cede_cuda_leave(visit);
     return sample;
 }
 
