@@ -10,17 +10,23 @@
 struct cede_table cede_cuda_devices;
 static struct cede_table contexts;
 
-static void set_gates(void *device, bool hold)
+#define GATES 64
+
+void cede_cuda_context_set_gate(struct cede_cuda_context *context, uint32_t gate, bool closed)
+{
+    if (gate < GATES)
+        atomic_store_explicit(&context->gate[gate], closed, memory_order_relaxed);
+}
+
+void cede_cuda_device_set_gates(void *device, bool hold)
 {
     CEDE_TABLE_EACH (struct cede_cuda_context, context, &contexts)
         if (context->device == device)
-            atomic_store_explicit(context->gate, hold, memory_order_relaxed);
+            cede_cuda_context_set_gate(context, 0, hold);
 }
 
-static struct cede_cuda_device *get_device(CUdevice ordinal, void (*poll)(void *device))
+static struct cede_cuda_device *get_device(CUdevice ordinal, const struct cede_claim_ops *ops)
 {
-    static struct cede_claim_ops ops = {
-        .api = "cuda", .level = 3, .limit = "", .hold = set_gates, .poll_ns = CEDE_CUDA_POLL_NS};
     uint64_t key = (uint64_t)ordinal + 1;
     struct cede_cuda_device *device = cede_table_find(&cede_cuda_devices, key);
     if (device)
@@ -28,11 +34,9 @@ static struct cede_cuda_device *get_device(CUdevice ordinal, void (*poll)(void *
     device = cede_table_vacancy(&cede_cuda_devices, key, sizeof *device);
     if (!device)
         return NULL;
-    if (!ops.poll)
-        ops.poll = poll;
     struct cede_identity identity;
     if (cede_cuda_identify(ordinal, &identity))
-        device->claim = cede_claim_create(&ops, device, &identity);
+        device->claim = cede_claim_create(ops, device, &identity);
     cede_entry_set_key(&device->entry, key);
     return device;
 }
@@ -64,12 +68,12 @@ static void try_level_3(struct cede_claim *claim, CUdevice ordinal)
 }
 
 static struct cede_cuda_context *add_context(CUcontext handle, unsigned long long id,
-                                             void (*poll)(void *device))
+                                             const struct cede_claim_ops *ops)
 {
     CUdevice ordinal;
     if (cede_cuda.cuCtxGetDevice(&ordinal) != CUDA_SUCCESS)
         return NULL;
-    struct cede_cuda_device *device = get_device(ordinal, poll);
+    struct cede_cuda_device *device = get_device(ordinal, ops);
     if (!device || !device->claim)
         return NULL;
     struct cede_cuda_context *context =
@@ -79,16 +83,19 @@ static struct cede_cuda_context *add_context(CUcontext handle, unsigned long lon
     if (!context || !context->gate)
         return NULL;
     try_level_3(device->claim, ordinal);
-    atomic_store_explicit(context->gate, cede_claim_state(device->claim)->held,
-                          memory_order_relaxed);
+    for (uint32_t gate = 0; gate < GATES; gate++)
+        cede_cuda_context_set_gate(context, gate,
+                                   gate == 0 && cede_claim_lane(device->claim)->held);
     context->id = id;
     context->gate_address = 0;
+    context->ping_stream = NULL;
+    context->ping = NULL;
     context->device = device;
     cede_entry_set_key(&context->entry, (uintptr_t)handle);
     return context;
 }
 
-struct cede_cuda_context *cede_cuda_context_get(CUcontext handle, void (*poll)(void *device))
+struct cede_cuda_context *cede_cuda_context_get(CUcontext handle, const struct cede_claim_ops *ops)
 {
     unsigned long long id;
     if (cede_cuda.cuCtxGetId(handle, &id) != CUDA_SUCCESS)
@@ -98,9 +105,24 @@ struct cede_cuda_context *cede_cuda_context_get(CUcontext handle, void (*poll)(v
         return context;
     cede_cuda_context_forget(handle);
     struct cede_cuda_visit visit = cede_cuda_enter(handle);
-    context = add_context(handle, id, poll);
+    context = add_context(handle, id, ops);
     cede_cuda_leave(visit);
     return context;
+}
+
+void cede_cuda_context_ping(CUcontext handle)
+{
+    struct cede_cuda_context *context = cede_table_find(&contexts, (uintptr_t)handle);
+    if (!context)
+        return;
+    struct cede_cuda_visit visit = cede_cuda_enter(handle);
+    if (!context->ping_stream)
+        cede_cuda.cuStreamCreate(&context->ping_stream, CU_STREAM_NON_BLOCKING);
+    if (!context->ping)
+        cede_cuda.cuEventCreate(&context->ping, CU_EVENT_DEFAULT);
+    if (context->ping_stream && context->ping)
+        cede_cuda.cuEventRecord(context->ping, context->ping_stream);
+    cede_cuda_leave(visit);
 }
 
 void cede_cuda_context_forget(CUcontext handle)
@@ -112,7 +134,7 @@ void cede_cuda_context_forget(CUcontext handle)
     cede_entry_set_key(&context->entry, 0);
 }
 
-bool cede_cuda_context_gate(struct cede_cuda_context *context, CUstream stream)
+bool cede_cuda_context_gate(struct cede_cuda_context *context, uint32_t gate, CUstream stream)
 {
     CUdeviceptr address = context->gate_address;
     if (!address) {
@@ -123,6 +145,6 @@ bool cede_cuda_context_gate(struct cede_cuda_context *context, CUstream stream)
             return false;
         context->gate_address = address;
     }
-    return cede_cuda.cuStreamWaitValue32_v2(stream, address, 0, CU_STREAM_WAIT_VALUE_EQ) ==
-           CUDA_SUCCESS;
+    return cede_cuda.cuStreamWaitValue32_v2(stream, address + gate * sizeof *context->gate, 0,
+                                            CU_STREAM_WAIT_VALUE_EQ) == CUDA_SUCCESS;
 }

@@ -24,11 +24,14 @@ struct cede_cuda_window {
     struct cede_cuda_window *next_spare;
     CUevent _Atomic end;
 
+    /* Threads that launch on one stream at once may lose an update, which lengthens one segment. */
+    _Atomic uint64_t segment_ns; /* estimated work since the last boundary */
+    atomic_uint launches;
+
     pthread_mutex_t lock; /* guards the rest */
-    uint64_t segment_ns;  /* estimated work since the last boundary */
     CUevent marks[2];     /* the last two boundaries, the older first */
     bool stuck;           /* the older mark outlasted a launch's patience */
-    unsigned launches, samples_begun, samples_read;
+    unsigned samples_begun, samples_read;
     struct cede_cuda_sample samples[SAMPLES];
 };
 
@@ -55,6 +58,11 @@ void cede_cuda_window_free_spares(struct cede_cuda_context *context)
 {
     while (context->spare_windows)
         free(cede_cuda_window_take(context));
+}
+
+static CUcontext handle_of(const struct cede_cuda_window *window)
+{
+    return (CUcontext)(uintptr_t)window->context->entry.key;
 }
 
 static bool record(CUevent *event, unsigned flags, CUstream stream)
@@ -91,8 +99,7 @@ static void read_samples(struct cede_cuda_window *window)
 static struct cede_cuda_sample *begin_sample(struct cede_cuda_window *window, CUstream stream,
                                              struct cede_work work)
 {
-    if ((++window->launches % CEDE_SAMPLE_PERIOD && cede_duration_is_known(work)) ||
-        window->samples_begun - window->samples_read == SAMPLES)
+    if (window->samples_begun - window->samples_read == SAMPLES)
         return NULL;
     struct cede_cuda_sample *sample = &window->samples[window->samples_begun % SAMPLES];
     if (!record(&sample->start, CU_EVENT_DEFAULT, stream))
@@ -107,7 +114,9 @@ void cede_cuda_window_end_sample(struct cede_cuda_window *window, struct cede_cu
                                  CUstream stream, bool launched)
 {
     pthread_mutex_lock(&window->lock);
+    struct cede_cuda_visit visit = cede_cuda_enter(handle_of(window));
     bool queued = launched && record(&sample->end, CU_EVENT_DEFAULT, stream);
+    cede_cuda_leave(visit);
     sample->state = queued ? SAMPLE_QUEUED : SAMPLE_FREE;
     pthread_mutex_unlock(&window->lock);
 }
@@ -127,36 +136,61 @@ static void wait_for_room(struct cede_cuda_window *window, CUstream stream)
         cede_sleep(CEDE_WINDOW_POLL_NS);
 }
 
-struct cede_cuda_sample *cede_cuda_window_admit(struct cede_cuda_window *window, CUstream stream,
-                                                struct cede_work work)
+static void place_gate(struct cede_cuda_window *window, struct cede_lane *lane, CUstream stream)
 {
-    struct cede_claim *claim = window->context->device->claim;
-    const struct cede_claim_state *state = cede_claim_state(claim);
-    uint64_t estimate_ns = cede_duration_estimate_ns(work);
+    if (cede_cuda_context_gate(window->context, lane->gate, stream))
+        return;
+    /* A stream that has faulted refuses gates too, and that says nothing about the driver. */
+    CUresult health = cede_cuda.cuStreamQuery(stream);
+    if (health != CUDA_SUCCESS && health != CUDA_ERROR_NOT_READY)
+        return;
+    if (lane->gate)
+        cede_lane_set_level(lane, 1);
+    else if (lane->level == 2)
+        cede_claim_lower(lane->claim, 1, "the driver refuses stream waits on host memory");
+}
 
-    pthread_mutex_lock(&window->lock);
-    uint64_t limit_ns = state->level == 2 ? CEDE_SEGMENT_NS : CEDE_WINDOW_NS / 2;
-    if (state->held || window->segment_ns + estimate_ns > limit_ns) {
-        CEDE_SHIELD();
-        window->segment_ns = 0;
-        /* A stream that has faulted refuses gates too, and that says nothing about the driver. */
-        if (state->level == 2 && !cede_cuda_context_gate(window->context, stream)) {
-            CUresult health = cede_cuda.cuStreamQuery(stream);
-            if (health == CUDA_SUCCESS || health == CUDA_ERROR_NOT_READY)
-                cede_claim_lower(claim, 1, "the driver refuses stream waits on host memory");
-        }
-        if (state->level == 1)
-            wait_for_room(window, stream);
-        read_samples(window);
-    }
-    window->segment_ns += estimate_ns;
-    if (state->level == 1 && state->held) {
+static void start_segment(struct cede_cuda_window *window, struct cede_lane *lane, CUstream stream)
+{
+    if (lane->level >= 2)
+        place_gate(window, lane, stream);
+    if (lane->level == 1)
+        wait_for_room(window, stream);
+    read_samples(window);
+    if (lane->level == 1 && lane->held) {
         pthread_mutex_unlock(&window->lock);
-        cede_claim_wait(claim);
+        cede_lane_wait(lane, true);
         pthread_mutex_lock(&window->lock);
     }
-    struct cede_cuda_sample *sample = begin_sample(window, stream, work);
+}
+
+struct cede_cuda_sample *cede_cuda_window_admit(struct cede_cuda_window *window,
+                                                struct cede_lane *lane, CUstream stream,
+                                                struct cede_work work)
+{
+    uint64_t estimate_ns = cede_duration_estimate_ns(work);
+    uint64_t limit_ns = cede_lane_window_ns(lane) / (lane->level == 1 ? 2 : 1);
+    uint64_t segment_ns =
+        atomic_load_explicit(&window->segment_ns, memory_order_relaxed) + estimate_ns;
+    unsigned launches = atomic_load_explicit(&window->launches, memory_order_relaxed) + 1;
+    bool boundary = lane->held || segment_ns > limit_ns;
+    bool sampling =
+        launches % CEDE_SAMPLE_PERIOD == 0 || (boundary && !cede_duration_is_known(work));
+    atomic_store_explicit(&window->segment_ns, boundary ? estimate_ns : segment_ns,
+                          memory_order_relaxed);
+    atomic_store_explicit(&window->launches, launches, memory_order_relaxed);
+    /* Before adding anything to a stream, allow for a capture begun in a way that has no hook. */
+    if ((!boundary && !sampling) || cede_cuda_is_capturing(stream))
+        return NULL;
+
+    CEDE_SHIELD();
+    struct cede_cuda_visit visit = cede_cuda_enter(handle_of(window));
+    pthread_mutex_lock(&window->lock);
+    if (boundary)
+        start_segment(window, lane, stream);
+    struct cede_cuda_sample *sample = sampling ? begin_sample(window, stream, work) : NULL;
     pthread_mutex_unlock(&window->lock);
+    cede_cuda_leave(visit);
     return sample;
 }
 
