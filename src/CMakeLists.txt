@@ -9,10 +9,12 @@ add_library(cede-core STATIC
   base/dl.c base/settings.c base/table.c base/text.c
   board/board.c board/seat.c board/slot.c
   device/identity.c device/cuda/driver.c device/nvidia/channels.c device/opencl/identity.c
-  launch/durations.c
+  launch/durations.c launch/paces.c
   policy/priority.c
   sched/agent.c sched/claim.c sched/rhythm.c
-  sched/cuda.c sched/cuda_context.c sched/cuda_window.c sched/opencl.c sched/opencl_user_events.c)
+  sched/cuda.c sched/cuda_context.c sched/cuda_window.c sched/opencl.c sched/opencl_user_events.c
+  slice/device.c slice/event.c slice/grid.c slice/launch.c slice/prelude.c slice/probe.c
+  slice/program.c)
 target_include_directories(cede-core SYSTEM PUBLIC ${OPENCL_HEADERS})
 target_compile_options(cede-core PUBLIC -fvisibility=hidden)
 target_link_libraries(cede-core PUBLIC Threads::Threads ${CMAKE_DL_LIBS})

@@ -62,6 +62,41 @@
 /* One in this many CUDA launches of known duration is timed again, at levels 1 and 2. */
 #define CEDE_SAMPLE_PERIOD 64
 
+/* Device time in one slice of an OpenCL kernel. An urgent program waits for half of one on average,
+ * and each costs the sliced program a launch and the idling at its end. */
+#define CEDE_KERNEL_SLICE_NS (3 * CEDE_MS)
+
+/* Bounds how long one enqueue takes, at the price of longer slices for the longest kernels. */
+#define CEDE_KERNEL_SLICES_MAX 1024
+
+/* What a kernel is taken to last until it has been timed. A flood is often queued before any of it
+ * has run: more holds such a flood sooner, and wastes more launches if its kernels are short. */
+#define CEDE_UNTIMED_NS (12 * CEDE_KERNEL_SLICE_NS)
+
+/* One slice's time counts for at least this much of its kernel's estimate, and for at most this
+ * many times the estimate. More follows a change sooner, and noise too. */
+#define CEDE_PACE_WEIGHT 0.25
+#define CEDE_PACE_GROWTH 4
+
+/* Kernels run whole behind this many unfinished commands, which bounds the driver's memory for
+ * slices and, for untimed kernels, the launches wasted. */
+#define CEDE_BACKLOG_TIMED 32768
+#define CEDE_BACKLOG_UNTIMED 4096
+
+/* Work-groups that a compute unit other than a CPU core may run at once. A slice has no fewer,
+ * which keeps the device full and keeps together groups that wait for each other. */
+#define CEDE_GROUPS_PER_UNIT 64
+
+/* A row of work-groups that is no multiple of what fills the device is cut only if it fills it this
+ * many times, which bounds the idling at its end to 3%. */
+#define CEDE_RAGGED_ROW_WAVES 32
+
+/* How long a call waits for cede's probe kernel, compilation included, before kernels run whole;
+ * how long it retries a refused slice, which must outlast a hold; and how often it looks. */
+#define CEDE_PROBE_PATIENCE_NS (2 * CEDE_S)
+#define CEDE_REFUSAL_PATIENCE_NS (3 * CEDE_HOLD_LIMIT_NS)
+#define CEDE_SLICING_POLL_NS (200 * CEDE_US)
+
 /* How long an exiting program waits for its agents to leave the board. */
 #define CEDE_EXIT_PATIENCE_NS (200 * CEDE_MS)
 

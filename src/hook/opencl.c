@@ -12,6 +12,7 @@
 #include "base/params.h"
 #include "hook/hook.h"
 #include "sched/opencl_user_events.h"
+#include "slice/slice.h"
 
 #define ENTRIES (sizeof(cl_icd_dispatch) / sizeof(void *))
 #define HERE ((const void *)__func__)
@@ -113,10 +114,18 @@ static uint64_t volume(cl_uint dimensions, const size_t *sizes)
         return result;                                                              \
     }
 
+#define REPLACE(name, type, missing, replacement, ...)                              \
+    HOOK(type, name, missing, (CEDE_PARAMS(__VA_ARGS__)), (CEDE_ARGS(__VA_ARGS__))) \
+    {                                                                               \
+        (void)real;                                                                 \
+        return replacement(cl, CEDE_ARGS(__VA_ARGS__));                             \
+    }
+
 #include "hook/opencl.def"
 #undef ENQUEUE
 #undef MAP
 #undef WATCH
+#undef REPLACE
 
 CEDE_EXPORT cl_int CL_API_CALL clGetLayerInfo(cl_layer_info what, size_t size_bytes, void *value,
                                               size_t *size_bytes_out)
@@ -153,6 +162,7 @@ CEDE_EXPORT cl_int CL_API_CALL clInitLayer(cl_uint entries, const cl_icd_dispatc
 #define ENQUEUE(name, ...) layer.name = after_layer.name ? name##_layer : NULL;
 #define MAP ENQUEUE
 #define WATCH ENQUEUE
+#define REPLACE ENQUEUE
 #include "hook/opencl.def"
     layer_active = true;
     return CL_SUCCESS;

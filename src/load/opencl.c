@@ -45,12 +45,9 @@ static bool load_library(void)
     if (!cl.name)                    \
         cede_load_fail(#name, "not in this OpenCL library");
     CEDE_OPENCL_CALLS(LOAD)
-    // clang-format off
-    LOAD(clBuildProgram) LOAD(clCreateBuffer) LOAD(clCreateCommandQueue) LOAD(clCreateContext)
-    LOAD(clCreateKernel) LOAD(clCreateProgramWithSource) LOAD(clEnqueueNDRangeKernel) LOAD(clFinish)
-    LOAD(clGetPlatformIDs) LOAD(clSetKernelArg)
+    LOAD(clFinish)
+    LOAD(clGetPlatformIDs)
     return true;
-    // clang-format on
 }
 
 static bool identify(int index, struct cede_identity *identity_out, bool *is_gpu_out)

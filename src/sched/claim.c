@@ -143,6 +143,13 @@ static void load_settings(void)
     cede_settings_load(&settings);
 }
 
+bool cede_level_is_allowed(uint32_t level)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load_settings);
+    return settings.level == CEDE_LEVEL_AUTO || settings.level >= level;
+}
+
 static bool join(struct cede_claim *claim, const struct cede_identity *device)
 {
     static atomic_flag warned = ATOMIC_FLAG_INIT;
@@ -171,13 +178,10 @@ static void init_condition(pthread_cond_t *condition)
 struct cede_claim *cede_claim_create(const struct cede_claim_ops *ops, void *backend,
                                      const struct cede_identity *device)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load_settings);
-
+    bool capped = !cede_level_is_allowed(ops->level);
     struct cede_claim *claim = malloc(sizeof *claim);
     if (!claim)
         return NULL;
-    bool capped = settings.level != CEDE_LEVEL_AUTO && settings.level < ops->level;
     *claim = (struct cede_claim){
         .state.level = capped ? settings.level : ops->level,
         .limit = capped ? "--level (CEDE_LEVEL) asks for no more" : ops->limit,

@@ -45,6 +45,9 @@ static inline const struct cede_claim_state *cede_claim_state(const struct cede_
  * may be taken, so its calls pass through unscheduled. */
 extern atomic_bool cede_forked;
 
+/* False if the job's settings ask for a lower level. It needs no claim. */
+bool cede_level_is_allowed(uint32_t level);
+
 /* Joins the board. On failure it logs the cause and returns NULL: run unscheduled. */
 struct cede_claim *cede_claim_create(const struct cede_claim_ops *ops, void *backend,
                                      const struct cede_identity *device);

@@ -17,6 +17,7 @@ struct cede_opencl_command {
     TAILQ_ENTRY(cede_opencl_command) link;
     LIST_ENTRY(cede_opencl_command) entering_link;
     struct cede_work work;
+    struct cede_part part;
     uint32_t estimate_ns; /* 0 if it does not count against the window */
     uint64_t released_ns; /* 0 while it waits */
     cl_event gate;        /* NULL once open, or if it follows the gate of the one before it */
@@ -40,9 +41,12 @@ struct cede_opencl_queue {
     cl_context context;
     bool in_order;
     bool doubtful; /* it has been released, so its handle may be another queue's by now */
+    bool reserved;
+    pthread_t reserver;
+    pthread_cond_t unreserved;
     struct commands flying, waiting, spare;
     LIST_HEAD(, cede_opencl_command) entering; /* their enqueues have yet to return */
-    unsigned flying_count, spare_count;
+    unsigned unfinished, flying_count, spare_count;
     uint64_t flying_ns, segment_ns, last_finish_ns;
 };
 
@@ -120,6 +124,7 @@ static void finish_and_unlock(struct cede_opencl_queue *queue, struct cede_openc
     } else {
         TAILQ_REMOVE(&queue->waiting, command, link);
     }
+    queue->unfinished--;
     if (queue->spare_count < SPARES_MAX) {
         TAILQ_INSERT_HEAD(&queue->spare, command, link);
         queue->spare_count++;
@@ -157,6 +162,9 @@ static void CL_CALLBACK on_finished(cl_event event, cl_int status, void *data)
         uint64_t started_ns =
             MAX(command->released_ns, queue->in_order ? queue->last_finish_ns : 0);
         cede_duration_learn(command->work, now_ns - started_ns);
+        /* Slices follow each other in any kind of queue. */
+        if (command->part.kernel)
+            cede_pace_learn(command->part, now_ns - MAX(started_ns, queue->last_finish_ns));
         queue->last_finish_ns = now_ns;
     }
     if (!command)
@@ -181,8 +189,7 @@ static bool finish_oldest_if_failed(struct cede_opencl_queue *queue)
     if (!event)
         return false;
 
-    cl_int status = CL_QUEUED;
-    cl->clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status, &status, NULL);
+    cl_int status = cede_opencl_event_status(cl, event);
     if (status < 0)
         on_finished(event, status, queue);
     cl->clReleaseEvent(event);
@@ -200,8 +207,8 @@ static struct device *get_device(const cl_icd_dispatch *cl, cl_device_id handle)
 {
     static const struct cede_claim_ops ops = {
         .api = "opencl",
-        .level = 2,
-        .limit = "cede does not interrupt OpenCL kernels",
+        .level = 3,
+        .limit = "",
         .poll = poll_device,
         .poll_ns = CEDE_HEARTBEAT_NS,
     };
@@ -215,6 +222,8 @@ static struct device *get_device(const cl_icd_dispatch *cl, cl_device_id handle)
     device = cede_table_vacancy(&devices, key, sizeof *device);
     if (device) {
         device->claim = cede_claim_create(&ops, device, &identity);
+        if (device->claim && cede_opencl_is_nvidia(cl, handle))
+            cede_claim_lower(device->claim, 2, "cede does not slice kernels on NVIDIA cards");
         cede_entry_set_key(&device->entry, key);
     }
     return device;
@@ -232,7 +241,7 @@ static void sweep(void)
         if (!queue->device)
             continue;
         pthread_mutex_lock(&queue->lock);
-        if (queue->doubtful && is_empty(queue))
+        if (queue->doubtful && !queue->reserved && is_empty(queue))
             cede_entry_set_key(&queue->entry, 0);
         pthread_mutex_unlock(&queue->lock);
     }
@@ -264,6 +273,7 @@ static void learn_queue(const cl_icd_dispatch *cl, cl_command_queue handle)
         return;
     if (!queue->device) {
         pthread_mutex_init(&queue->lock, NULL);
+        pthread_cond_init(&queue->unreserved, NULL);
         TAILQ_INIT(&queue->flying);
         TAILQ_INIT(&queue->waiting);
         TAILQ_INIT(&queue->spare);
@@ -280,12 +290,19 @@ static void learn_queue(const cl_icd_dispatch *cl, cl_command_queue handle)
     pthread_mutex_unlock(&queue->lock);
 }
 
+static void lock_in_turn(struct cede_opencl_queue *queue)
+{
+    pthread_mutex_lock(&queue->lock);
+    while (queue->reserved && !pthread_equal(queue->reserver, pthread_self()))
+        pthread_cond_wait(&queue->unreserved, &queue->lock);
+}
+
 static struct cede_opencl_queue *lock_known_queue(cl_command_queue handle)
 {
     struct cede_opencl_queue *queue = cede_table_find(&queues, (uintptr_t)handle);
     if (!queue)
         return NULL;
-    pthread_mutex_lock(&queue->lock);
+    lock_in_turn(queue);
     if (queue->entry.key == (uintptr_t)handle && !queue->doubtful)
         return queue;
     pthread_mutex_unlock(&queue->lock);
@@ -346,6 +363,7 @@ static bool place(struct cede_opencl_queue *queue, struct cede_opencl_command *c
         return false;
     }
     LIST_INSERT_HEAD(&queue->entering, command, entering_link);
+    queue->unfinished++;
     return true;
 }
 
@@ -385,13 +403,14 @@ void cede_opencl_enqueue_begin(struct cede_opencl_enqueue *enqueue, const cl_icd
         pthread_mutex_unlock(&queue->lock);
         return;
     }
+    command->part = enqueue->part;
     cede_claim_begin(claim);
     bool placed = place(queue, command, NULL), gate_taken = false;
     if (!placed) {
         cl_context context = queue->context;
         pthread_mutex_unlock(&queue->lock);
         make_gate(enqueue, cl, context);
-        pthread_mutex_lock(&queue->lock);
+        lock_in_turn(queue);
         placed = queue->entry.key == (uintptr_t)handle && place(queue, command, enqueue->gate);
         gate_taken = command->gate;
     }
@@ -433,7 +452,8 @@ void cede_opencl_enqueue_end(struct cede_opencl_enqueue *enqueue, bool enqueued)
         finish_and_unlock(queue, enqueue->command);
         return;
     }
-    cede_claim_count_launch(queue->device->claim);
+    if (!enqueue->continues)
+        cede_claim_count_launch(queue->device->claim);
     /* Once the lock is dropped, a poll may find it failed and release the command's reference. */
     cl->clRetainEvent(event);
     pthread_mutex_unlock(&queue->lock);
@@ -441,6 +461,40 @@ void cede_opencl_enqueue_end(struct cede_opencl_enqueue *enqueue, bool enqueued)
     if (error != CL_SUCCESS)
         on_finished(event, error, queue);
     cl->clReleaseEvent(event);
+}
+
+struct cede_claim *cede_opencl_claim(const cl_icd_dispatch *cl, cl_command_queue handle)
+{
+    struct cede_opencl_queue *queue = cede_forked || !handle ? NULL : lock_queue(cl, handle);
+    if (!queue)
+        return NULL;
+    struct cede_claim *claim = queue->device->claim;
+    pthread_mutex_unlock(&queue->lock);
+    return claim;
+}
+
+struct cede_opencl_queue *cede_opencl_reserve(const cl_icd_dispatch *cl, cl_command_queue handle,
+                                              unsigned backlog_max)
+{
+    struct cede_opencl_queue *queue = lock_queue(cl, handle);
+    if (!queue)
+        return NULL;
+    bool granted =
+        !queue->reserved && LIST_EMPTY(&queue->entering) && queue->unfinished < backlog_max;
+    if (granted) {
+        queue->reserved = true;
+        queue->reserver = pthread_self();
+    }
+    pthread_mutex_unlock(&queue->lock);
+    return granted ? queue : NULL;
+}
+
+void cede_opencl_unreserve(struct cede_opencl_queue *queue)
+{
+    pthread_mutex_lock(&queue->lock);
+    queue->reserved = false;
+    pthread_cond_broadcast(&queue->unreserved);
+    pthread_mutex_unlock(&queue->lock);
 }
 
 void cede_opencl_forget_queue(cl_command_queue handle)

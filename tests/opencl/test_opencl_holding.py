@@ -4,7 +4,7 @@ import pytest
 
 from opencl import actors
 
-pytestmark = pytest.mark.parametrize("level", [1, 2], ids="level{}".format)
+pytestmark = pytest.mark.parametrize("level", [1, 2, 3], ids="level{}".format)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 
 from opencl import actors
 
-each_level = pytest.mark.parametrize("level", [1, 2], ids="level{}".format)
+each_level = pytest.mark.parametrize("level", [1, 2, 3], ids="level{}".format)
 alone_and_preempted = pytest.mark.parametrize("company", ["alone", "preempted"])
 
 

@@ -82,7 +82,7 @@ def test_ps_prints_any_name_as_text(board, name, is_kept):
 
 
 def test_doctor_gives_the_level_of_the_opencl_device(board):
-    assert re.search(r"(?is)opencl.*level 2", output(board, "doctor"))
+    assert re.search(r"(?is)opencl.*level 3", output(board, "doctor"))
 
 
 def test_doctor_names_an_unusable_board(board):

@@ -26,14 +26,14 @@ def settings(board, *words, env=None):
 @pytest.mark.parametrize(
     ("words", "env", "expected"),
     [
-        ("--", {}, (0, "actor", 2)),
-        ("", {}, (0, "actor", 2)),
+        ("--", {}, (0, "actor", 3)),
+        ("", {}, (0, "actor", 3)),
         ("--priority low --name x --level 1 --", {}, (-10, "x", 1)),
-        ("--priority=High --level=auto --", {}, (10, "actor", 2)),
-        ("--priority -3 --", {}, (-3, "actor", 2)),
+        ("--priority=High --level=auto --", {}, (10, "actor", 3)),
+        ("--priority -3 --", {}, (-3, "actor", 3)),
         ("--", VARIABLES, (-10, "by-variable", 1)),
         ("--priority normal --name by-flag --level 2 --", VARIABLES, (0, "by-flag", 2)),
-        ("--priority 7 --", {"CEDE_PRIORITY": "nonsense"}, (7, "actor", 2)),
+        ("--priority 7 --", {"CEDE_PRIORITY": "nonsense"}, (7, "actor", 3)),
     ],
     ids=str,
 )
@@ -127,4 +127,4 @@ def test_relative_board_survives_a_change_of_directory(board, tmp_path):
     env = foreign() | {"CEDE_DIR": os.path.relpath(board.directory)}
     elsewhere = tmp_path / "a/b/c/d/e/f/g/h"
     elsewhere.mkdir(parents=True)
-    assert settings(board, "--", "env", f"--chdir={elsewhere}", env=env) == (0, "actor", 2)
+    assert settings(board, "--", "env", f"--chdir={elsewhere}", env=env) == (0, "actor", 3)

@@ -16,7 +16,7 @@ def resident_bytes(program):
 
 
 @pytest.mark.skipif(bool(SANITIZE), reason="sanitizers keep freed memory")
-@pytest.mark.parametrize("level", [1, 2], ids="level{}".format)
+@pytest.mark.parametrize("level", [1, 2, 3], ids="level{}".format)
 def test_memory_is_flat(board, level):
     actor = actors.start(board, "work 10000", priority="low", level=level)
     before = resident_bytes(actor)

@@ -4,9 +4,31 @@
 #include "device/opencl/api.h"
 
 #define DEVICES_MAX 64
+#define NVIDIA_VENDOR_ID 0x10DE
 
-#define GET(cl, device, what, value) \
-    ((cl)->clGetDeviceInfo(device, what, sizeof(value), &(value), NULL) == CL_SUCCESS)
+#define GET CEDE_OPENCL_DEVICE_INFO
+
+cl_device_id cede_opencl_root(const cl_icd_dispatch *cl, cl_device_id device)
+{
+    cl_device_id parent;
+    // NOLINTNEXTLINE(bugprone-sizeof-expression): the value is a pointer
+    while (GET(cl, device, CL_DEVICE_PARENT_DEVICE, parent) && parent)
+        device = parent;
+    return device;
+}
+
+cl_platform_id cede_opencl_platform(const cl_icd_dispatch *cl, cl_device_id device)
+{
+    cl_platform_id platform;
+    // NOLINTNEXTLINE(bugprone-sizeof-expression): the value is a pointer
+    return GET(cl, device, CL_DEVICE_PLATFORM, platform) ? platform : NULL;
+}
+
+bool cede_opencl_is_nvidia(const cl_icd_dispatch *cl, cl_device_id device)
+{
+    cl_uint vendor;
+    return GET(cl, device, CL_DEVICE_VENDOR_ID, vendor) && vendor == NVIDIA_VENDOR_ID;
+}
 
 /* Asking for an extension's value where it is missing would make some drivers print errors. */
 static bool has_extension(const cl_icd_dispatch *cl, cl_device_id device, const char *name)
@@ -18,12 +40,11 @@ static bool has_extension(const cl_icd_dispatch *cl, cl_device_id device, const 
 static bool set_by_position(const cl_icd_dispatch *cl, cl_device_id device,
                             struct cede_identity *identity)
 {
-    cl_platform_id platform;
     cl_device_id devices[DEVICES_MAX];
     cl_uint count = 0, index = 0;
     char name[256];
-    // NOLINTNEXTLINE(bugprone-sizeof-expression): the value is a pointer
-    if (!GET(cl, device, CL_DEVICE_PLATFORM, platform) ||
+    cl_platform_id platform = cede_opencl_platform(cl, device);
+    if (!platform ||
         cl->clGetPlatformInfo(platform, CL_PLATFORM_NAME, sizeof name, name, NULL) != CL_SUCCESS)
         return false;
     cl->clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, DEVICES_MAX, devices, &count);
@@ -36,11 +57,7 @@ static bool set_by_position(const cl_icd_dispatch *cl, cl_device_id device,
 bool cede_opencl_identify(const cl_icd_dispatch *cl, cl_device_id device,
                           struct cede_identity *identity_out)
 {
-    cl_device_id parent;
-    // NOLINTNEXTLINE(bugprone-sizeof-expression): the value is a pointer
-    while (GET(cl, device, CL_DEVICE_PARENT_DEVICE, parent) && parent)
-        device = parent;
-
+    device = cede_opencl_root(cl, device);
     char name[1024];
     if (!GET(cl, device, CL_DEVICE_NAME, name))
         return false;
