@@ -4,7 +4,7 @@
 #include <dlfcn.h>
 
 enum {
-    MAX_COMMANDS = 64,
+    MAX_COMMANDS = 128,
     MAX_PLATFORMS = 16
 };
 

@@ -6,7 +6,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from harness import BUILD, PATIENCE_S, foreign, until
+from harness import BUILD, HOOK, PATIENCE_S, foreign, until
 
 BUILT = BUILD / "tests/opencl"
 ACTOR = BUILT / "actor"
@@ -18,6 +18,7 @@ SCENARIOS = sorted(
 # What each way into a program leaves out of the environment that `cede run` makes.
 ROUTES = {"layer": ["LD_PRELOAD"], "preload": ["OPENCL_LAYERS"], "both": []}
 TURN_S = 0.05  # how long a starved program gets to run
+TWO_UNITS = {"POCL_MAX_PTHREAD_COUNT": "2"}  # so that a launch is cut the same way on any machine
 
 
 def answer(actor):
@@ -33,7 +34,7 @@ def ask(actor, command):
 
 @functools.cache
 def bare_answers():
-    """Each scenario's answer without cede. Running them also fills PoCL's kernel cache."""
+    """Each scenario's answer without cede."""
     script = "".join(f"{name}\n" for name in SCENARIOS)
     out = subprocess.check_output(ACTOR, input=script, text=True, timeout=PATIENCE_S)
     return {
@@ -44,7 +45,6 @@ def bare_answers():
 
 def start_without(board, variables, program=ACTOR, **flags):
     """Starts an actor under `cede run`, less some variables."""
-    bare_answers()  # on a cold cache PoCL runs ld, which cannot load a sanitized hook
     if not variables:
         return board.start(program, **flags)
     unset = [f"--unset={name}" for name in [*variables, "LSAN_OPTIONS"]]
@@ -57,6 +57,17 @@ def start(board, *commands, route="both", program=ACTOR, **flags):
     for command in commands:
         ask(actor, command)
     return actor
+
+
+def meddled(how=""):
+    """A prefix for a command under `cede run`, which puts meddling_layer.c below cede."""
+    layers = f"{BUILT / 'libmeddling-layer.so'}:{HOOK}"
+    variables = TWO_UNITS | {"MEDDLE": how, "OPENCL_LAYERS": layers}
+    return ["env", "--unset=LD_PRELOAD", *(f"{name}={value}" for name, value in variables.items())]
+
+
+def count_slices(output):
+    return int(re.findall(r"^(\d+) slices$", output, re.M)[-1])
 
 
 def start_urgent(board, **flags):

@@ -29,11 +29,24 @@ COMMAND(fork_and_stay)
     printf("%d ", child);
 }
 
+static char preload[4096];
+
+/* PoCL runs ld to compile a kernel, and ld cannot load a sanitized hook. */
+__attribute__((constructor)) static void hide_sanitized_preload(void)
+{
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+    snprintf(preload, sizeof preload, "%s", getenv("LD_PRELOAD") ?: "");
+    unsetenv("LD_PRELOAD");
+#endif
+}
+
 /* Answers first, so the next line sent goes to the new program. */
 COMMAND(exec)
 {
     puts("ok");
     fflush(stdout);
+    if (*preload)
+        setenv("LD_PRELOAD", preload, 1);
     EXPECT(execl(argument, argument, NULL) == 0);
 }
 

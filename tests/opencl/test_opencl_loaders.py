@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import HOOK, SANITIZE, foreign
+from harness import HOOK, foreign
 from opencl import actors
 
 COUNTING = actors.BUILT / "libcounting-layer.so"
@@ -26,7 +26,6 @@ def test_shorter_dispatch_table(board, version):
 )
 @pytest.mark.parametrize("unset", [[], ["--unset=LD_PRELOAD"]], ids=["both", "layer"])
 def test_second_layer(board, layers, unset):
-    actors.bare_answers()
     actor = board.start("env", *unset, f"OPENCL_LAYERS={layers}", actors.ACTOR, env=foreign())
     actors.ask(actor, "work 100")
     assert board.wait_for(actor, "idle")["launches"] == 101
@@ -34,7 +33,6 @@ def test_second_layer(board, layers, unset):
     assert (result.returncode, result.stdout, result.stderr) == (0, "100 kernels\n", "")
 
 
-@pytest.mark.skipif(bool(SANITIZE), reason="PoCL runs ld, which cannot load a sanitized hook")
 def test_kernel_compiled_on_its_first_launch(board, tmp_path):
     actor = board.start(actors.ACTOR, env={"POCL_CACHE_DIR": str(tmp_path / "kernels")})
     actors.ask(actor, "work 100")

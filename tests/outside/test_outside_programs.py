@@ -62,6 +62,19 @@ def test_clblast(board, routine):
     assert was_held
 
 
+@needs("clblast-tests")
+@needs("python3-pyopencl")
+@pytest.mark.parametrize("kernel", ["XgemmDirectTN", "Xgemm"])
+def test_clblast_gemm_is_sliced(board, kernel):
+    command = ["/usr/bin/python3", Path(__file__).with_name("gemm.py")]
+    env = {"PYOPENCL_CTX": "portable", "MEDDLE_KERNEL": kernel}
+    bare = board.start_bare(*command, env=env).finish()
+    sliced = board.start(*actors.meddled(), *command, env=env).finish()
+    assert (bare.returncode, sliced.returncode) == (0, 0), bare.stderr + sliced.stderr
+    assert sliced.stdout.startswith(bare.stdout)
+    assert actors.count_slices(sliced.stdout) > 1
+
+
 @needs("python3-pyopencl")
 @needs("python-pyopencl-doc")
 @needs("python3-pytest")
