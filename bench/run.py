@@ -2,7 +2,7 @@
 """Times programs under cede and under a peer: no scheduler, unless you name one.
 
 groups (by default, all that this machine can run):
-  opencl          an urgent request beside a flood of 1 ms kernels; the cost of an enqueue
+  opencl          an urgent request beside floods of 1 ms and 35 ms kernels; the cost of an enqueue
   overhead        start-up time, memory, and the cost of a hooked CUDA launch
   gpu             four urgent PyTorch jobs, each beside training and beside long kernels
   gpu-three       the same, beside three batch programs at once

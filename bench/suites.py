@@ -4,7 +4,13 @@ from dataclasses import replace
 
 from contention import Suite
 
-OPENCL = Suite("opencl", ["request"], ["flood"], p50_ratio={"request": 1.3})
+OPENCL = Suite(
+    "opencl",
+    ["request"],
+    ["flood", "long_kernels"],
+    p50_ratio={"request": 1.3},
+    slowdown_percent={"long_kernels": 3},
+)
 
 PYTORCH = Suite(
     "pytorch",

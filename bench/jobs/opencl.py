@@ -10,6 +10,7 @@ from jobs import Job
 
 ROUND_TRIPS = 100
 BURST = 2000
+LONG_KERNEL_MS = 35
 
 think = time.sleep  # the device may be the CPU, where spinning would rob the batch program
 
@@ -44,6 +45,10 @@ def request() -> Job:
 
 def flood() -> Job:
     return milliseconds(64)
+
+
+def long_kernels() -> Job:
+    return chain(8, LONG_KERNEL_MS * int(os.environ["BENCH_OPENCL_SPINS"]))
 
 
 def round_trips() -> Job:
