@@ -293,8 +293,10 @@ static void learn_queue(const cl_icd_dispatch *cl, cl_command_queue handle)
 static void lock_in_turn(struct cede_opencl_queue *queue)
 {
     pthread_mutex_lock(&queue->lock);
-    while (queue->reserved && !pthread_equal(queue->reserver, pthread_self()))
+    while (queue->reserved && !pthread_equal(queue->reserver, pthread_self())) {
+        CEDE_SHIELD();
         pthread_cond_wait(&queue->unreserved, &queue->lock);
+    }
 }
 
 static struct cede_opencl_queue *lock_known_queue(cl_command_queue handle)

@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <string.h>
 
+#include "base/shield.h"
 #include "base/table.h"
 #include "base/tuning.h"
 #include "slice/probe.h"
@@ -65,6 +66,7 @@ bool cede_slice_device_examine(const cl_icd_dispatch *cl, cl_device_id handle)
     struct cede_slice_device *device = cede_table_find(&devices, (uintptr_t)root);
     if (device)
         return !device->why_not;
+    CEDE_SHIELD();
     pthread_mutex_lock(&lock);
     device = cede_table_find(&devices, (uintptr_t)root);
     if (!device && (device = cede_table_vacancy(&devices, (uintptr_t)root, sizeof *device))) {

@@ -1,8 +1,8 @@
 /* Decides whether a launch is sliced, and enqueues it. */
-#include <errno.h>
 #include <sys/param.h>
 
 #include "base/hash.h"
+#include "base/shield.h"
 #include "base/text.h"
 #include "base/tuning.h"
 #include "sched/claim.h"
@@ -219,7 +219,7 @@ static bool try_slicing(struct launch *launch, cl_int *error_out)
     struct cede_claim *claim = cede_opencl_claim(launch->cl, launch->queue);
     if (!claim || cede_claim_state(claim)->level < 3)
         return false;
-    int saved = errno;
+    CEDE_SHIELD();
     cede_claim_begin(claim);
     struct cede_opencl_queue *reserved =
         plan(launch, claim) ? cede_opencl_reserve(launch->cl, launch->queue, launch->backlog_max)
@@ -228,7 +228,6 @@ static bool try_slicing(struct launch *launch, cl_int *error_out)
     if (reserved)
         cede_opencl_unreserve(reserved);
     cede_claim_end(claim);
-    errno = saved;
     return sliced;
 }
 

@@ -42,7 +42,8 @@ def test_settings(board, words, env, expected):
 
 
 def test_level_out_of_reach_is_a_ceiling(board):
-    actor = actors.start(board, "work 1", level=3)
+    actor = board.start(*actors.meddled("nvidia"), actors.ACTOR, env=foreign(), level=3)
+    actors.ask(actor, "work 1")
     assert board.wait_for(actor, "idle")["level"] == 2
     assert "level 2" in only_line(actor.finish().stderr)
 
