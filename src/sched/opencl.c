@@ -252,7 +252,7 @@ static void sweep(void)
 
 /* Learns a queue, or checks a doubtful one. Commands keep their queue alive, so an entry that still
  * has some is for the same queue, or is about to be called back for the last time. */
-static void learn_queue(const cl_icd_dispatch *cl, cl_command_queue handle)
+static bool learn_queue(const cl_icd_dispatch *cl, cl_command_queue handle)
 {
     cl_context context;
     cl_device_id device_handle;
@@ -260,17 +260,17 @@ static void learn_queue(const cl_icd_dispatch *cl, cl_command_queue handle)
     if (!GET(cl, handle, CL_QUEUE_CONTEXT, cl_context, &context) ||
         !GET(cl, handle, CL_QUEUE_DEVICE, cl_device_id, &device_handle) ||
         !GET(cl, handle, CL_QUEUE_PROPERTIES, cl_command_queue_properties, &properties))
-        return;
+        return false;
     struct device *device = get_device(cl, device_handle);
     if (!device)
-        return;
+        return false;
     struct cede_opencl_queue *queue = cede_table_find(&queues, (uintptr_t)handle);
     if (!queue) {
         sweep();
         queue = cede_table_vacancy(&queues, (uintptr_t)handle, sizeof *queue);
     }
     if (!queue)
-        return;
+        return false;
     if (!queue->device) {
         pthread_mutex_init(&queue->lock, NULL);
         pthread_cond_init(&queue->unreserved, NULL);
@@ -279,7 +279,8 @@ static void learn_queue(const cl_icd_dispatch *cl, cl_command_queue handle)
         TAILQ_INIT(&queue->spare);
     }
     pthread_mutex_lock(&queue->lock);
-    if (is_empty(queue) || queue->device == device) {
+    bool learned = is_empty(queue) || queue->device == device;
+    if (learned) {
         queue->cl = cl;
         queue->context = context;
         queue->in_order = !(properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE);
@@ -288,6 +289,7 @@ static void learn_queue(const cl_icd_dispatch *cl, cl_command_queue handle)
         cede_entry_set_key(&queue->entry, (uintptr_t)handle);
     }
     pthread_mutex_unlock(&queue->lock);
+    return learned;
 }
 
 static void lock_in_turn(struct cede_opencl_queue *queue)
@@ -313,14 +315,15 @@ static struct cede_opencl_queue *lock_known_queue(cl_command_queue handle)
 
 static struct cede_opencl_queue *lock_queue(const cl_icd_dispatch *cl, cl_command_queue handle)
 {
-    struct cede_opencl_queue *queue = lock_known_queue(handle);
-    if (queue)
-        return queue;
-    CEDE_SHIELD();
-    pthread_mutex_lock(&table_lock);
-    learn_queue(cl, handle);
-    pthread_mutex_unlock(&table_lock);
-    return lock_known_queue(handle);
+    /* Another thread's release may put it in doubt again as soon as it is learned. */
+    struct cede_opencl_queue *queue;
+    for (bool learned = true; !(queue = lock_known_queue(handle)) && learned;) {
+        CEDE_SHIELD();
+        pthread_mutex_lock(&table_lock);
+        learned = learn_queue(cl, handle);
+        pthread_mutex_unlock(&table_lock);
+    }
+    return queue;
 }
 
 static struct cede_opencl_command *new_command(struct cede_opencl_queue *queue,
