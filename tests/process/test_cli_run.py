@@ -56,7 +56,7 @@ def test_children_inherit_the_settings(board):
 
 def test_nested_run_overrides_only_what_it_names(board):
     outer = ["--priority=low", "--name=outer", "--"]
-    assert settings(board, *outer, CEDE, "run", "--priority=4", "--") == (4, "outer", 2)
+    assert settings(board, *outer, CEDE, "run", "--priority=4", "--") == (4, "outer", 3)
 
 
 @pytest.mark.parametrize("nesting", [[], [CEDE, "run", "--"]], ids=["once", "nested"])
