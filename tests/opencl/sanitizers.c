@@ -14,6 +14,17 @@ int __lsan_is_turned_off(void)
     return getpid() != first_pid;
 }
 
+/* PoCL's compiler leaks whenever a kernel is not in its cache. cede has no C++. */
+const char *__lsan_default_suppressions(void)
+{
+    return "leak:operator new\nleak:libLLVM\nleak:libclang\n";
+}
+
+const char *__lsan_default_options(void)
+{
+    return "print_suppressions=0";
+}
+
 /* PoCL locks events in both orders when it passes a failure down a queue. Naming libpocl here
  * would also hide a cycle between its locks and cede's. */
 const char *__tsan_default_suppressions(void)
