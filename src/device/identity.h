@@ -7,8 +7,9 @@
 #define CEDE_UUID_BYTES 16
 
 struct cede_identity {
-    char id[192];   /* its UUID, else its PCI address, else its platform, name and index */
-    char name[128]; /* for people */
+    char id[192]; /* its UUID, else its PCI address, else its platform, name and index */
+    uint8_t uuid[CEDE_UUID_BYTES]; /* zeros if it has none */
+    char name[128];                /* for people */
 };
 
 /* Writes the id as nvidia-smi shows a card's: GPU-xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx. */

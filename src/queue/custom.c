@@ -83,11 +83,8 @@ cede_status cede_queue_create(const struct cede_backend *backend, void *native, 
         .best_level = level_of(backend),
         .limit = "the back end has no ops for more",
     };
-    struct cede_claim *claim = get_claim(backend, device);
-    if (claim && cede_claim_lane(claim)->level < plan.best_level) {
-        plan.best_level = cede_claim_lane(claim)->level;
-        plan.limit = cede_claim_limit(claim);
-    }
-    status = cede_queue_open_lane(claim, (uintptr_t)native, &plan.lane);
+    for (; !cede_level_is_allowed(plan.best_level); plan.best_level--)
+        plan.limit = CEDE_LEVEL_CAPPED;
+    status = cede_queue_open_lane(get_claim(backend, device), (uintptr_t)native, &plan.lane);
     return status ? status : cede_queue_open(&plan, queue_out);
 }

@@ -35,9 +35,8 @@ static bool load_library(void)
     void *library = loaded ? NULL : cede_dl_library(CEDE_OPENCL_LIBRARY);
 #define LOAD(name) (cl.name = look_up(library, #name)) &&
     if (library)
-        loaded =
-            CEDE_OPENCL_CALLS(LOAD) LOAD(clEnqueueNDRangeKernel) LOAD(clEnqueueMarkerWithWaitList)
-                LOAD(clFinish) LOAD(clFlush) LOAD(clSetKernelArg) LOAD(clWaitForEvents) true;
+        loaded = CEDE_OPENCL_CALLS(LOAD) LOAD(clEnqueueMarkerWithWaitList) LOAD(clFinish)
+            LOAD(clWaitForEvents) true;
     bool result = loaded;
     pthread_mutex_unlock(&lock);
     return result;
@@ -52,9 +51,7 @@ static cede_status translate(const char *call, cl_int error)
 
 static cede_status query_event(cl_event event)
 {
-    cl_int status = CL_COMPLETE;
-    if (event)
-        cl.clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status, &status, NULL);
+    cl_int status = event ? cede_opencl_event_status(&cl, event) : CL_COMPLETE;
     return status > CL_COMPLETE ? CEDE_TIMED_OUT : translate("the kernel", status);
 }
 

@@ -156,6 +156,13 @@ static void load_settings(void)
     cede_settings_load(&settings);
 }
 
+bool cede_level_is_allowed(uint32_t level)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load_settings);
+    return settings.level == CEDE_LEVEL_AUTO || settings.level >= level;
+}
+
 static void join(struct cede_claim *claim, const struct cede_identity *device)
 {
     static atomic_flag warned = ATOMIC_FLAG_INIT;
@@ -173,18 +180,15 @@ static void join(struct cede_claim *claim, const struct cede_identity *device)
 struct cede_claim *cede_claim_create(const struct cede_claim_ops *ops, void *backend,
                                      const struct cede_identity *device)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load_settings);
-
+    bool capped = !cede_level_is_allowed(ops->level);
     struct cede_claim *claim = malloc(sizeof *claim);
     if (!claim)
         return NULL;
-    bool capped = settings.level != CEDE_LEVEL_AUTO && settings.level < ops->level;
     *claim = (struct cede_claim){
         .own = {.claim = claim,
                 .level = capped ? settings.level : ops->level,
                 .priority = settings.priority},
-        .limit = capped ? "--level (CEDE_LEVEL) asks for no more" : ops->limit,
+        .limit = capped ? CEDE_LEVEL_CAPPED : ops->limit,
         .ops = ops,
         .backend = backend,
         .lock = PTHREAD_MUTEX_INITIALIZER,

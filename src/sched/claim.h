@@ -39,10 +39,15 @@ static inline struct cede_lane *cede_claim_lane(struct cede_claim *claim)
 
 /* True in the preloaded library, which sees all launches, and false in the linked one. */
 extern const bool cede_hooked;
+#define CEDE_NEEDS_RUN "level 3 needs `cede run`"
 
 /* True in a forked child of a process with claims. Its drivers' threads are gone and cede's locks
  * may be taken, so its calls pass through unscheduled. */
 extern atomic_bool cede_forked;
+
+/* False if the job's settings ask for a lower level. It needs no claim. */
+bool cede_level_is_allowed(uint32_t level);
+#define CEDE_LEVEL_CAPPED "--level (CEDE_LEVEL) asks for no more"
 
 /* Joins the board, or logs why not and goes on without peers. NULL only if memory is short. */
 struct cede_claim *cede_claim_create(const struct cede_claim_ops *ops, void *backend,

@@ -163,7 +163,7 @@ static struct cede_cuda_context *get_context(CUcontext handle)
         ops = (struct cede_claim_ops){
             .api = "cuda",
             .level = cede_hooked ? 3 : 2,
-            .limit = cede_hooked ? "" : "level 3 needs `cede run`",
+            .limit = cede_hooked ? "" : CEDE_NEEDS_RUN,
             .hold = cede_cuda_device_set_gates,
             .poll = poll_device,
             .poll_ns = CEDE_POLL_NS,
@@ -290,8 +290,7 @@ void cede_cuda_launch_begin(struct cede_cuda_launch *launch, CUstream handle, st
             if (atomic_fetch_or(&stream->activity, UNFINISHED) & UNFINISHED)
                 cede_lane_end(lane); /* another thread was first */
         }
-        /* Level 3 needs no window for the claim's own lane, since it stops the whole context. */
-        bool interrupts = lane->level == 3 && !lane->gate && !(flags & CEDE_CUDA_PIECE);
+        bool interrupts = cede_lane_is_interruptible(lane) && !(flags & CEDE_CUDA_PIECE);
         if (!interrupts && !(lane->level == 1 && flags & CEDE_CUDA_ADMITTED))
             launch->sample = cede_cuda_window_admit(launch->window, lane, handle, work);
     }

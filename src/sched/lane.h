@@ -52,6 +52,12 @@ struct cede_lane {
     void *gate_data;
 };
 
+/* On an NVIDIA card, true if it needs no window: it is held by stopping the whole context. */
+static inline bool cede_lane_is_interruptible(const struct cede_lane *lane)
+{
+    return lane->level == 3 && !lane->gate;
+}
+
 /* Brackets a piece of unfinished work, from before it is handed to the driver. Neither waits for
  * the device. When begin returns, `held` is current. */
 void cede_lane_begin(struct cede_lane *lane);

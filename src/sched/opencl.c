@@ -18,6 +18,7 @@ struct cede_opencl_command {
     LIST_ENTRY(cede_opencl_command) entering_link;
     struct cede_lane *lane;
     struct cede_work work;
+    struct cede_part part;
     uint32_t estimate_ns; /* 0 if it does not count against the window */
     uint64_t released_ns; /* 0 while it waits */
     cl_event gate;        /* NULL once open, or if it follows the gate of the one before it */
@@ -30,6 +31,7 @@ TAILQ_HEAD(commands, cede_opencl_command);
 struct device {
     struct cede_entry entry;
     struct cede_claim *_Atomic claim; /* NULL if it runs unscheduled */
+    bool is_nvidia;
 };
 
 struct cede_opencl_queue {
@@ -42,9 +44,12 @@ struct cede_opencl_queue {
     cl_context context;
     bool in_order;
     bool doubtful; /* it has been released, so its handle may be another queue's by now */
+    bool reserved;
+    pthread_t reserver;
+    pthread_cond_t unreserved;
     struct commands flying, waiting, spare;
     LIST_HEAD(, cede_opencl_command) entering; /* their enqueues have yet to return */
-    unsigned flying_count, spare_count;
+    unsigned unfinished, flying_count, spare_count;
     uint64_t flying_ns, segment_ns, last_finish_ns;
 };
 
@@ -60,6 +65,8 @@ static struct cede_table queues, devices;
 static bool may_start(const struct cede_opencl_queue *queue, bool unordered)
 {
     const struct cede_lane *lane = queue->lane;
+    if (queue->device->is_nvidia && cede_lane_is_interruptible(lane))
+        return true;
     if (lane->held)
         return false;
     if (unordered)
@@ -125,6 +132,7 @@ static void finish_and_unlock(struct cede_opencl_queue *queue, struct cede_openc
     } else {
         TAILQ_REMOVE(&queue->waiting, command, link);
     }
+    queue->unfinished--;
     if (queue->spare_count < SPARES_MAX) {
         TAILQ_INSERT_HEAD(&queue->spare, command, link);
         queue->spare_count++;
@@ -162,6 +170,9 @@ static void CL_CALLBACK on_finished(cl_event event, cl_int status, void *data)
         uint64_t started_ns =
             MAX(command->released_ns, queue->in_order ? queue->last_finish_ns : 0);
         cede_duration_learn(command->work, now_ns - started_ns);
+        /* Slices follow each other in any kind of queue. */
+        if (command->part.kernel)
+            cede_pace_learn(command->part, now_ns - MAX(started_ns, queue->last_finish_ns));
         queue->last_finish_ns = now_ns;
     }
     if (!command)
@@ -186,8 +197,7 @@ static bool finish_oldest_if_failed(struct cede_opencl_queue *queue)
     if (!event)
         return false;
 
-    cl_int status = CL_QUEUED;
-    cl->clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS, sizeof status, &status, NULL);
+    cl_int status = cede_opencl_event_status(cl, event);
     if (status < 0)
         on_finished(event, status, queue);
     cl->clReleaseEvent(event);
@@ -203,25 +213,28 @@ static void poll_device(void *device)
 
 static struct device *get_device(const cl_icd_dispatch *cl, cl_device_id handle)
 {
-    static const struct cede_claim_ops ops = {
-        .api = "opencl",
-        .level = 2,
-        .limit = "cede does not interrupt OpenCL kernels",
-        .poll = poll_device,
-        .poll_ns = CEDE_HEARTBEAT_NS,
-    };
-    struct cede_identity identity;
+    static struct cede_claim_ops ops;
+    if (!ops.api)
+        ops = (struct cede_claim_ops){
+            .api = "opencl",
+            .level = cede_hooked ? 3 : 2,
+            .limit = cede_hooked ? "" : CEDE_NEEDS_RUN,
+            .poll = poll_device,
+            .poll_ns = CEDE_HEARTBEAT_NS,
+        };
+    struct cede_identity identity = {0};
     if (!cede_opencl_identify(cl, handle, &identity))
         return NULL;
     uint64_t key = cede_hash_text(identity.id);
     struct device *device = cede_table_find(&devices, key);
-    if (device)
-        return device;
-    device = cede_table_vacancy(&devices, key, sizeof *device);
-    if (device) {
+    if (!device && (device = cede_table_vacancy(&devices, key, sizeof *device))) {
+        device->is_nvidia = cede_opencl_is_nvidia(cl, handle);
         device->claim = cede_claim_create(&ops, device, &identity);
         cede_entry_set_key(&device->entry, key);
     }
+    /* The queue may be of a new context. */
+    if (device && device->claim && device->is_nvidia)
+        cede_claim_use_channels(device->claim, identity.uuid);
     return device;
 }
 
@@ -237,7 +250,7 @@ static void sweep(void)
         if (!queue->device)
             continue;
         pthread_mutex_lock(&queue->lock);
-        if (queue->doubtful && is_empty(queue))
+        if (queue->doubtful && !queue->reserved && is_empty(queue))
             cede_entry_set_key(&queue->entry, 0);
         pthread_mutex_unlock(&queue->lock);
     }
@@ -248,7 +261,7 @@ static void sweep(void)
 
 /* Learns a queue, or checks a doubtful one. Commands keep their queue alive, so an entry that still
  * has some is for the same queue, or is about to be called back for the last time. */
-static void learn_queue(const cl_icd_dispatch *cl, cl_command_queue handle)
+static bool learn_queue(const cl_icd_dispatch *cl, cl_command_queue handle)
 {
     cl_context context;
     cl_device_id device_handle;
@@ -256,25 +269,27 @@ static void learn_queue(const cl_icd_dispatch *cl, cl_command_queue handle)
     if (!GET(cl, handle, CL_QUEUE_CONTEXT, cl_context, &context) ||
         !GET(cl, handle, CL_QUEUE_DEVICE, cl_device_id, &device_handle) ||
         !GET(cl, handle, CL_QUEUE_PROPERTIES, cl_command_queue_properties, &properties))
-        return;
+        return false;
     struct device *device = get_device(cl, device_handle);
     if (!device)
-        return;
+        return false;
     struct cede_opencl_queue *queue = cede_table_find(&queues, (uintptr_t)handle);
     if (!queue) {
         sweep();
         queue = cede_table_vacancy(&queues, (uintptr_t)handle, sizeof *queue);
     }
     if (!queue)
-        return;
+        return false;
     if (!queue->device) {
         pthread_mutex_init(&queue->lock, NULL);
+        pthread_cond_init(&queue->unreserved, NULL);
         TAILQ_INIT(&queue->flying);
         TAILQ_INIT(&queue->waiting);
         TAILQ_INIT(&queue->spare);
     }
     pthread_mutex_lock(&queue->lock);
-    if (is_empty(queue) || queue->device == device) {
+    bool learned = is_empty(queue) || queue->device == device;
+    if (learned) {
         queue->cl = cl;
         queue->lane = device->claim ? cede_lane_find(device->claim, (uintptr_t)handle) : NULL;
         queue->context = context;
@@ -284,6 +299,16 @@ static void learn_queue(const cl_icd_dispatch *cl, cl_command_queue handle)
         cede_entry_set_key(&queue->entry, (uintptr_t)handle);
     }
     pthread_mutex_unlock(&queue->lock);
+    return learned;
+}
+
+static void lock_in_turn(struct cede_opencl_queue *queue)
+{
+    pthread_mutex_lock(&queue->lock);
+    while (queue->reserved && !pthread_equal(queue->reserver, pthread_self())) {
+        CEDE_SHIELD();
+        pthread_cond_wait(&queue->unreserved, &queue->lock);
+    }
 }
 
 static struct cede_opencl_queue *lock_known_queue(cl_command_queue handle)
@@ -291,7 +316,7 @@ static struct cede_opencl_queue *lock_known_queue(cl_command_queue handle)
     struct cede_opencl_queue *queue = cede_table_find(&queues, (uintptr_t)handle);
     if (!queue)
         return NULL;
-    pthread_mutex_lock(&queue->lock);
+    lock_in_turn(queue);
     if (queue->entry.key == (uintptr_t)handle && !queue->doubtful)
         return queue;
     pthread_mutex_unlock(&queue->lock);
@@ -300,14 +325,15 @@ static struct cede_opencl_queue *lock_known_queue(cl_command_queue handle)
 
 static struct cede_opencl_queue *lock_queue(const cl_icd_dispatch *cl, cl_command_queue handle)
 {
-    struct cede_opencl_queue *queue = lock_known_queue(handle);
-    if (queue)
-        return queue;
-    CEDE_SHIELD();
-    pthread_mutex_lock(&table_lock);
-    learn_queue(cl, handle);
-    pthread_mutex_unlock(&table_lock);
-    return lock_known_queue(handle);
+    /* Another thread's release may put it in doubt again as soon as it is learned. */
+    struct cede_opencl_queue *queue;
+    for (bool learned = true; !(queue = lock_known_queue(handle)) && learned;) {
+        CEDE_SHIELD();
+        pthread_mutex_lock(&table_lock);
+        learned = learn_queue(cl, handle);
+        pthread_mutex_unlock(&table_lock);
+    }
+    return queue;
 }
 
 static struct cede_opencl_command *new_command(struct cede_opencl_queue *queue,
@@ -353,6 +379,7 @@ static bool place(struct cede_opencl_queue *queue, struct cede_opencl_command *c
         return false;
     }
     LIST_INSERT_HEAD(&queue->entering, command, entering_link);
+    queue->unfinished++;
     return true;
 }
 
@@ -392,13 +419,14 @@ void cede_opencl_enqueue_begin(struct cede_opencl_enqueue *enqueue, const cl_icd
         pthread_mutex_unlock(&queue->lock);
         return;
     }
+    command->part = enqueue->part;
     cede_lane_begin(lane);
     bool placed = place(queue, command, NULL), gate_taken = false;
     if (!placed) {
         cl_context context = queue->context;
         pthread_mutex_unlock(&queue->lock);
         make_gate(enqueue, cl, context);
-        pthread_mutex_lock(&queue->lock);
+        lock_in_turn(queue);
         placed = queue->entry.key == (uintptr_t)handle && place(queue, command, enqueue->gate);
         gate_taken = command->gate;
     }
@@ -440,7 +468,8 @@ void cede_opencl_enqueue_end(struct cede_opencl_enqueue *enqueue, bool enqueued)
         finish_and_unlock(queue, enqueue->command);
         return;
     }
-    cede_claim_count_launch(queue->device->claim);
+    if (!enqueue->continues)
+        cede_claim_count_launch(queue->device->claim);
     /* Once the lock is dropped, a poll may find it failed and release the command's reference. */
     cl->clRetainEvent(event);
     pthread_mutex_unlock(&queue->lock);
@@ -470,6 +499,40 @@ bool cede_opencl_queue_is_idle(cl_command_queue handle)
     bool idle = queue->entry.key != (uintptr_t)handle || is_empty(queue);
     pthread_mutex_unlock(&queue->lock);
     return idle;
+}
+
+struct cede_lane *cede_opencl_lane(const cl_icd_dispatch *cl, cl_command_queue handle)
+{
+    struct cede_opencl_queue *queue = cede_forked || !handle ? NULL : lock_queue(cl, handle);
+    if (!queue)
+        return NULL;
+    struct cede_lane *lane = queue->lane;
+    pthread_mutex_unlock(&queue->lock);
+    return lane;
+}
+
+struct cede_opencl_queue *cede_opencl_reserve(const cl_icd_dispatch *cl, cl_command_queue handle,
+                                              unsigned backlog_max)
+{
+    struct cede_opencl_queue *queue = lock_queue(cl, handle);
+    if (!queue)
+        return NULL;
+    bool granted =
+        !queue->reserved && LIST_EMPTY(&queue->entering) && queue->unfinished < backlog_max;
+    if (granted) {
+        queue->reserved = true;
+        queue->reserver = pthread_self();
+    }
+    pthread_mutex_unlock(&queue->lock);
+    return granted ? queue : NULL;
+}
+
+void cede_opencl_unreserve(struct cede_opencl_queue *queue)
+{
+    pthread_mutex_lock(&queue->lock);
+    queue->reserved = false;
+    pthread_cond_broadcast(&queue->unreserved);
+    pthread_mutex_unlock(&queue->lock);
 }
 
 void cede_opencl_forget_queue(cl_command_queue handle)
