@@ -1,6 +1,5 @@
 #define CL_USE_DEPRECATED_OPENCL_1_2_APIS
 #include <dlfcn.h>
-#include <stdio.h>
 
 #include "device/opencl/api.h"
 #include "load/load.h"
@@ -23,11 +22,8 @@ static size_t items;
 
 static void check(const char *call, cl_int error)
 {
-    char text[32];
-    if (error == CL_SUCCESS)
-        return;
-    snprintf(text, sizeof text, "OpenCL error %d", error);
-    cede_load_fail(call, text);
+    if (error != CL_SUCCESS)
+        cede_load_fail(call, cede_opencl_error_name(error));
 }
 
 #define CALL(name, ...) check(#name, cl.name(__VA_ARGS__))

@@ -37,6 +37,7 @@ struct device {
 struct cede_opencl_queue {
     struct cede_entry entry;
     struct device *_Atomic device; /* NULL until the rest is set up */
+    atomic_uint registering;       /* callbacks being set, whose events a poll must not release */
 
     pthread_mutex_t lock; /* guards the rest; the driver's callbacks take it */
     const cl_icd_dispatch *cl;
@@ -190,7 +191,7 @@ static bool finish_oldest_if_failed(struct cede_opencl_queue *queue)
     advance(queue);
     const cl_icd_dispatch *cl = queue->cl;
     struct cede_opencl_command *oldest = TAILQ_FIRST(&queue->flying);
-    cl_event event = oldest ? oldest->event : NULL;
+    cl_event event = oldest && !queue->registering ? oldest->event : NULL;
     if (event)
         cl->clRetainEvent(event);
     pthread_mutex_unlock(&queue->lock);
@@ -470,13 +471,12 @@ void cede_opencl_enqueue_end(struct cede_opencl_enqueue *enqueue, bool enqueued)
     }
     if (!enqueue->continues)
         cede_claim_count_launch(queue->device->claim);
-    /* Once the lock is dropped, a poll may find it failed and release the command's reference. */
-    cl->clRetainEvent(event);
+    queue->registering++;
     pthread_mutex_unlock(&queue->lock);
     cl_int error = cl->clSetEventCallback(event, CL_COMPLETE, on_finished, queue);
     if (error != CL_SUCCESS)
         on_finished(event, error, queue);
-    cl->clReleaseEvent(event);
+    queue->registering--;
 }
 
 struct cede_claim *cede_opencl_queue_claim(const cl_icd_dispatch *cl, cl_command_queue handle)
