@@ -56,10 +56,10 @@ CASE(native_launches_follow_priority)
 {
     REQUIRE_HOOK();
     struct lane *low = lane_open(CEDE_PRIORITY_LOW), *high = lane_open(CEDE_PRIORITY_HIGH);
+    uint64_t since_ns = now_ns();
     EACH_LEVEL (level, low) {
         struct burst burst;
         struct call call;
-        uint64_t since_ns = now_ns();
         backend->launch_natively(&high->port, next_blocker(high, &call));
         burst_begin(&burst, low);
         pause_ns(GLANCE_NS);

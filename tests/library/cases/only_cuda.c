@@ -11,7 +11,7 @@ CASE(blocks_and_shared_memory)
     struct lane *lane = lane_open(CEDE_PRIORITY_NORMAL);
     for (int i = 0; i < 2; i++) { /* one handed over, one kept */
         struct call call;
-        next_step(lane, &call, 5, 0);
+        next_step(lane, &call, 20, 0);
         call.launch.block[0] += 32;
         call.launch.shared_bytes = 256;
         lane->hash += 32 + 256;

@@ -13,8 +13,8 @@ static void expect_new_work_held(struct lane *lane, uint64_t since_ns)
 CASE(a_busy_queue_holds_lower_ones)
 {
     struct lane *low = lane_open(CEDE_PRIORITY_LOW), *high = lane_open(CEDE_PRIORITY_HIGH);
+    uint64_t since_ns = now_ns();
     EACH_LEVEL (level, low) {
-        uint64_t since_ns = now_ns();
         occupy(high);
         expect_new_work_held(low, since_ns);
         EXPECT(!info(low).suspended && !info(high).held);
@@ -26,9 +26,9 @@ CASE(a_busy_queue_holds_lower_ones)
 CASE(a_backlog_gives_way_to_a_higher_queue)
 {
     struct lane *low = lane_open(CEDE_PRIORITY_LOW), *high = lane_open(CEDE_PRIORITY_HIGH);
+    uint64_t since_ns = now_ns();
     EACH_LEVEL (level, low) {
         occupy_with_backlog(low);
-        uint64_t since_ns = now_ns();
         occupy(high);
         release(low);
         expect_held(low, since_ns, BACKLOG - 2);

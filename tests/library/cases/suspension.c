@@ -153,18 +153,19 @@ CASE(a_direct_launch_overtakes_kept_commands)
     }
 }
 
-CASE(a_direct_launch_gets_past_held_work)
+CASE(a_direct_launch_follows_work_handed_over)
 {
     struct lane *lane = lane_open(CEDE_PRIORITY_NORMAL), *witness = lane_open(CEDE_PRIORITY_NORMAL);
     EACH_LEVEL (level, lane) {
         struct call direct;
         occupy_with_backlog(lane);
         MUST(cede_queue_suspend(lane->queue));
-        release(lane);
         MUST(cede_queue_launch_direct(lane->queue, next_step(witness, &direct, 1, 0)));
-        UNTIL(!left(witness));
-        BETWEEN(left(lane), 0, BACKLOG);
+        pause_ns(GLANCE_NS);
+        EQUAL(left(witness), 1);
+        release(lane);
         MUST(cede_queue_resume(lane->queue));
+        UNTIL(!left(witness));
         finish(lane);
     }
 }
