@@ -13,11 +13,12 @@ add_library(cede-core STATIC
   launch/durations.c launch/paces.c
   policy/priority.c
   sched/agent.c sched/claim.c sched/lane.c sched/request.c sched/rhythm.c
-  sched/cuda.c sched/cuda_context.c sched/cuda_window.c sched/opencl.c sched/opencl_user_events.c
+  sched/cuda.c sched/cuda_context.c sched/cuda_stream.c sched/cuda_window.c
+  sched/opencl.c sched/opencl_queues.c sched/opencl_user_events.c sched/opencl_window.c
   slice/device.c slice/event.c slice/grid.c slice/launch.c slice/prelude.c slice/probe.c
   slice/program.c)
 target_include_directories(cede-core SYSTEM PUBLIC ${OPENCL_HEADERS})
-target_compile_options(cede-core PUBLIC -fvisibility=hidden)
+target_compile_options(cede-core PUBLIC -fvisibility=hidden -fno-plt)
 target_link_libraries(cede-core PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 
 # The API is in both libraries. Under `cede run` the preloaded copy is the one in use.

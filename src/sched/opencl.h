@@ -33,6 +33,9 @@ void cede_opencl_enqueue_begin(struct cede_opencl_enqueue *enqueue, const cl_icd
                                cl_command_queue handle, struct cede_work work);
 void cede_opencl_enqueue_end(struct cede_opencl_enqueue *enqueue, bool enqueued);
 
+/* The program has waited for some work, so perhaps all of it has finished. */
+void cede_opencl_note_wait(void);
+
 /* A queue's lane, or NULL if it runs unscheduled. */
 struct cede_lane *cede_opencl_lane(const cl_icd_dispatch *cl, cl_command_queue handle);
 
