@@ -15,50 +15,31 @@ def cases(backend):
             yield from re.findall(r"^CASE\((\w+)\)", source.read_text(), re.M)
 
 
-class Suite:
-    """Cases share a process until one fails, since opening a device takes longer than most."""
-
-    def __init__(self, board, backend, mode):
-        self.start = lambda: start(board, backend, mode, [BUILT / "conformance"], "-")
-        self.program = None
-
-    def run(self, case):
-        program, self.program = self.program or self.start(), None
-        program.send(case)
-        verdict = program.read().removeprefix(f"{case} ")
-        if not verdict:
-            result = program.finish()
-            pytest.fail(result.stderr or f"ended with {result.returncode}", pytrace=False)
-        self.program = program
-        return verdict
-
-
 @pytest.fixture(scope="module")
-def suite(request, tmp_path_factory):
-    board = Board(tmp_path_factory.mktemp("conformance") / "board")
-    suite = Suite(board, *request.param)
-    yield suite
-    try:
-        if suite.program:
-            expect_clean_exit(suite.program)
-    finally:
-        board.close()
-
-
-SETUPS = [(backend, mode) for backend in BACKENDS for mode in MODES]
+def suites():
+    """The process of each back end and mode. Cases share it until one fails, since opening a device
+    takes longer than most of them."""
+    running = {}
+    yield running
+    for program in running.values():
+        expect_clean_exit(program)
 
 
 @pytest.mark.parametrize(
-    ("suite", "case"),
-    [
-        pytest.param(setup, case, id="-".join([*setup, case]))
-        for setup in SETUPS
-        for case in cases(setup[0])
-    ],
-    indirect=["suite"],
+    ("backend", "mode", "case"),
+    [(backend, mode, case) for backend in BACKENDS for mode in MODES for case in cases(backend)],
 )
-def test_case(suite, case):
-    verdict = suite.run(case)
+def test_case(tmp_path, suites, backend, mode, case):
+    program = suites.pop((backend, mode), None)
+    program = program or start(
+        Board(tmp_path / "board"), backend, mode, [BUILT / "conformance"], "-"
+    )
+    program.send(case)
+    verdict = program.read().removeprefix(f"{case} ")  # an alarm ends a case that hangs
+    if not verdict:
+        result = program.finish()
+        pytest.fail(result.stderr or f"ended with {result.returncode}", pytrace=False)
+    suites[backend, mode] = program
     if verdict.startswith("skip: "):
         pytest.skip(verdict.removeprefix("skip: "))
     assert verdict == "ok"
