@@ -92,8 +92,8 @@ CEDE_CHECKED cede_status cede_queue_submit_callback(cede_queue queue, void (*cal
                                                     void *data, uint64_t *id_out);
 
 /* Hands a kernel to the device now, outside scheduling, even if the queue is suspended. It runs
- * before the commands that cede is still keeping. It cannot pass those already handed over, so at
- * level 2 it waits if they are held. */
+ * before the commands that cede is still keeping. It cannot pass those already handed over, so it
+ * waits if they are held. */
 CEDE_CHECKED cede_status cede_queue_launch_direct(cede_queue queue,
                                                   const struct cede_launch *launch);
 
@@ -124,7 +124,9 @@ enum {
 CEDE_CHECKED cede_status cede_queue_set_priority(cede_queue queue, int priority);
 
 /* 1 holds work not yet handed over, 2 work not yet begun, and 3 a running kernel. On an NVIDIA card
- * 3 stops a whole context, so it applies between processes, and acts as 2 within one. */
+ * 3 stops a whole context, so it applies between processes, and acts as 2 within one. While
+ * more than 6 streams of a device are wrapped (CUDA_DEVICE_MAX_CONNECTIONS less 2), all are at 1.
+ */
 CEDE_CHECKED cede_status cede_queue_set_level(cede_queue queue, int level);
 
 /* About how much device time may still run once a hold begins, from 20 µs to 10 ms. Less gives way

@@ -107,6 +107,10 @@ cede_status cede_queue_set_level(cede_queue handle, int level)
     if ((uint32_t)level > queue->best_level)
         return cede_fail(CEDE_UNSUPPORTED, "this queue's best level is %u: %s", queue->best_level,
                          queue->limit);
+    if (level > 1 && queue->lane->crowded)
+        return cede_fail(CEDE_UNSUPPORTED,
+                         "so many streams are wrapped that gates would block each other; "
+                         "raise CUDA_DEVICE_MAX_CONNECTIONS");
     cede_lane_set_level(queue->lane, (uint32_t)level);
     return CEDE_OK;
 }
@@ -132,7 +136,7 @@ cede_status cede_queue_get_info(cede_queue handle, struct cede_queue_info *info_
         .window_ns = cede_lane_window_ns(queue->lane),
         .priority = cede_lane_get_priority(queue->lane),
         .level = (int)queue->lane->level,
-        .best_level = (int)queue->best_level,
+        .best_level = queue->lane->crowded ? 1 : (int)queue->best_level,
         .suspended = queue->lane->suspended,
         .held = queue->lane->held,
     };

@@ -4,15 +4,10 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-#include "base/settings.h"
 #include "queue/marks.h"
 #include "sched/cuda_context.h"
 
 #define SPARE_EVENTS 128
-
-/* A context's streams share its channels, and one that waits at a gate keeps its channel. Once all
- * are taken every other stream waits too, so only half of them may ever be gated. */
-#define DEFAULT_CHANNELS 8
 
 struct wrapped {
     CUstream stream;
@@ -191,20 +186,6 @@ static enum cede_ties find_ties(CUstream stream)
     return flags & CU_STREAM_NON_BLOCKING ? CEDE_TIES_NONE : CEDE_TIES_SOME;
 }
 
-static void choose_level(struct cede_queue_plan *plan, struct cede_claim *claim)
-{
-    int channels = DEFAULT_CHANNELS;
-    const char *setting = getenv("CUDA_DEVICE_MAX_CONNECTIONS");
-    if (setting)
-        cede_parse_integer(setting, 1, 32, &channels);
-    plan->best_level = cede_claim_lane(claim)->level;
-    plan->limit = cede_claim_limit(claim);
-    if (plan->lane->gate > (uint32_t)channels / 2) {
-        plan->best_level = 1;
-        plan->limit = "other queues have all the gates that CUDA_DEVICE_MAX_CONNECTIONS allows";
-    }
-}
-
 cede_status cede_queue_wrap_cuda(void *stream, cede_queue *queue_out)
 {
     static const struct cede_mark_ops mark_ops = {record, query, block, release};
@@ -236,7 +217,8 @@ cede_status cede_queue_wrap_cuda(void *stream, cede_queue *queue_out)
     cede_marks_init(&wrapped->marks, &mark_ops, wrapped);
     cede_cuda.cuStreamGetPriority(stream, &wrapped->first_priority);
     plan.lane->ties = find_ties(stream);
-    choose_level(&plan, claim);
+    plan.best_level = cede_claim_lane(claim)->level;
+    plan.limit = cede_claim_limit(claim);
     status = cede_queue_open(&plan, queue_out);
     if (status == CEDE_OK)
         cede_cuda_rebind_stream(stream);

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "base/thread.h"
+#include "base/tuning.h"
 #include "queue/queue.h"
 
 #define GATED_MAX 256
@@ -90,6 +91,7 @@ static cede_status hand_over(struct cede_queue_state *queue, const struct cede_c
     cede_status status = launch(queue, &command->launch, command->id,
                                 command->flags | (ends_segment ? CEDE_LAUNCH_MARKED : 0));
     queue->handed = command->id;
+    queue->last_work = segment.last_work;
     if (status == CEDE_OK)
         queue->segment_ns = ends_segment ? 0 : segment.estimate_ns;
     if (status == CEDE_OK && ends_segment) {
@@ -205,6 +207,20 @@ cede_status cede_dispatch_direct(struct cede_queue_state *queue, const struct ce
     return launch(queue, direct, 0, CEDE_LAUNCH_DIRECT);
 }
 
+/* Work that is taken for short never fills the window, so only a wait can show it to be long. */
+static cede_status await_and_learn(struct cede_queue_state *queue, uint64_t id, uint64_t timeout_ns)
+{
+    struct cede_work work = queue->last_work;
+    if (!work.code || queue->flying_count || queue->lane->held)
+        return await(queue, id, timeout_ns);
+    uint64_t started_ns = cede_now_ns();
+    cede_status status = await(queue, id, timeout_ns);
+    uint64_t waited_ns = cede_now_ns() - started_ns;
+    if (waited_ns > MAX(cede_lane_window_ns(queue->lane), CEDE_WINDOW_NS))
+        cede_duration_learn(work, waited_ns);
+    return status;
+}
+
 cede_status cede_dispatch_wait(struct cede_queue_state *queue, uint64_t id, uint64_t timeout_ns)
 {
     uint64_t last = MIN(id, queue->submitted), deadline_ns = cede_deadline_ns(timeout_ns);
@@ -216,7 +232,7 @@ cede_status cede_dispatch_wait(struct cede_queue_state *queue, uint64_t id, uint
     if (queue->handed < MIN(last, queue->submitted))
         status = CEDE_TIMED_OUT;
     else if (id > queue->done)
-        status = await(queue, id, cede_timeout_ns(deadline_ns));
+        status = await_and_learn(queue, id, cede_timeout_ns(deadline_ns));
 
     if (status == CEDE_TIMED_OUT)
         return cede_fail(status, "the queue's work has not all run yet");

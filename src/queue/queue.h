@@ -42,6 +42,7 @@ struct cede_queue_state {
     STAILQ_HEAD(, cede_command) kept;
     uint64_t submitted, handed, done; /* the last id to reach each stage */
     struct cede_segment flying[2];
+    struct cede_work last_work; /* at level 1 */
     unsigned flying_count, gated_count, requests;
     uint64_t segment_ns, last_done_ns;
     bool launching, busy, open, closing, has_dispatcher;

@@ -17,6 +17,9 @@ struct cede_claim_ops {
     uint32_t level;    /* the best that the back end has */
     const char *limit; /* why it has no better */
 
+    /* With more wrapped queues than this, all of them drop to level 1. 0 for no limit. */
+    uint32_t gated_lanes_max;
+
     /* Closes or opens its own lane's gates. Called under the claim's lock after every decision, so
      * it must not wait for the device or take a lock of the driver's. May be NULL. */
     void (*hold)(void *backend, bool hold);

@@ -10,7 +10,7 @@
 struct cede_table cede_cuda_devices;
 static struct cede_table contexts;
 
-#define GATES 64
+#define GATES 1024 /* they fill the smallest page */
 
 void cede_cuda_context_set_gate(struct cede_cuda_context *context, uint32_t gate, bool closed)
 {
@@ -137,6 +137,8 @@ void cede_cuda_context_forget(CUcontext handle)
 bool cede_cuda_context_gate(struct cede_cuda_context *context, uint32_t gate, CUstream stream)
 {
     CUdeviceptr address = context->gate_address;
+    if (gate >= GATES)
+        return false;
     if (!address) {
         /* Another thread may have registered it just now; the second call tells. */
         cede_cuda.cuMemHostRegister_v2(context->gate, (size_t)getpagesize(),

@@ -1,8 +1,11 @@
 #include "sched/cuda_stream.h"
 
 #include <pthread.h>
+#include <stdlib.h>
+#include <sys/param.h>
 
 #include "base/hash.h"
+#include "base/settings.h"
 #include "base/shield.h"
 #include "base/text.h"
 #include "base/tuning.h"
@@ -134,6 +137,18 @@ static void warm_device(void *data)
     pthread_mutex_unlock(&lock);
 }
 
+/* A context's streams share its channels, and whatever lands on a channel behind a closed gate
+ * waits too. So gates are safe only while each stream can have a channel to itself. Two are left
+ * for the default stream and cede's own. */
+static uint32_t count_spare_channels(void)
+{
+    int channels = 8;
+    const char *setting = getenv("CUDA_DEVICE_MAX_CONNECTIONS");
+    if (setting)
+        cede_parse_integer(setting, 1, 32, &channels);
+    return (uint32_t)MAX(channels - 2, 1);
+}
+
 static struct cede_cuda_context *get_context(CUcontext handle)
 {
     static struct cede_claim_ops ops;
@@ -142,6 +157,7 @@ static struct cede_cuda_context *get_context(CUcontext handle)
             .api = "cuda",
             .level = cede_hooked ? 3 : 2,
             .limit = cede_hooked ? "" : CEDE_NEEDS_RUN,
+            .gated_lanes_max = count_spare_channels(),
             .hold = cede_cuda_device_set_gates,
             .poll = poll_device,
             .poll_ns = CEDE_POLL_NS,

@@ -59,7 +59,7 @@ static void close_gates_at(struct cede_lane *lane, uint32_t level)
 static void apply(struct cede_lane *lane, bool hold, bool draining)
 {
     bool released = atomic_exchange(&lane->held, hold) && !hold;
-    close_gates_at(lane, hold && !draining ? lane->level : 0);
+    close_gates_at(lane, hold && !draining ? lane->chosen_level : 0);
     if (released)
         cede_claim_announce_release(lane->claim);
 }
@@ -77,6 +77,9 @@ uint64_t cede_lanes_judge(struct cede_claim *claim, uint64_t now_ns)
     bool draining = claim->lifted || claim->gone || (claim->drains > 0 && now_ns >= drain_ns);
     EACH_LANE (lane, claim) {
         struct cede_verdict verdict = judge(lane, now_ns);
+        lane->crowded =
+            claim->ops->gated_lanes_max && claim->lane_count > claim->ops->gated_lanes_max;
+        lane->level = lane->crowded ? 1 : lane->chosen_level;
         lane->awaited = claim->others_wait || lane->priority > lowest;
         /* Another process's hold is bounded, and is not for a drain to escape. */
         apply(lane, lane->suspended || claim->own.held || verdict.hold,
@@ -184,7 +187,7 @@ struct cede_lane *cede_lane_open(struct cede_claim *claim, uint64_t key)
     struct cede_lane *lane = exists ? NULL : cede_table_vacancy(&lanes, key, sizeof *lane);
     if (lane) {
         lane->gate = free_gate(claim);
-        lane->level = 1;
+        lane->chosen_level = 1;
         lane->window_ns = 0;
         lane->outranked = true; /* it can be suspended */
         lane->priority = claim->own.priority;
@@ -259,7 +262,7 @@ void cede_lane_set_suspended(struct cede_lane *lane, bool suspended)
 
 void cede_lane_set_level(struct cede_lane *lane, uint32_t level)
 {
-    CHANGE(lane, lane->level = level);
+    CHANGE(lane, lane->chosen_level = level);
 }
 
 void cede_lanes_count_drain(struct cede_claim *claim, int change)

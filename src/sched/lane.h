@@ -36,6 +36,7 @@ struct cede_lane {
     _Atomic uint32_t unfinished;
     _Atomic uint32_t gate; /* which of the device's gates is its own; the claim's lane has gate 0 */
     _Atomic uint32_t ties; /* enum cede_ties */
+    atomic_bool crowded;   /* see gated_lanes_max */
     atomic_bool suspended;
     atomic_bool held;      /* hand over no more work */
     atomic_bool outranked; /* a hold may come at any moment */
@@ -43,6 +44,7 @@ struct cede_lane {
 
     /* The claim's lock guards the rest. */
     int32_t priority;
+    uint32_t chosen_level;
     bool counted, blocked;
     bool dependent; /* its work may be waiting for a sibling's, until it is next idle */
     pthread_t suspender;

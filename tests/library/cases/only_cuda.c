@@ -2,7 +2,7 @@
 #include "lane.h"
 
 enum {
-    GATED_QUEUES = 4,
+    GATED_QUEUES = 6,
     CROWD = 12, /* more streams than a context has channels */
 };
 
@@ -48,44 +48,46 @@ CASE(a_higher_queue_has_a_more_urgent_stream)
     EXPECT(stream_priority(lane) < low);
 }
 
-CASE(only_the_first_live_queues_get_gates)
+CASE(a_crowd_of_queues_has_no_gates_until_it_thins)
 {
     struct lane *lane = NULL;
     for (int i = 0; i < GATED_QUEUES; i++) {
         lane = lane_open(CEDE_PRIORITY_NORMAL);
-        BETWEEN(info(lane).best_level, 2, 2 + cede_sees_all_launches());
+        BETWEEN(info(lane).level, 2, 2 + cede_sees_all_launches());
     }
-    EQUAL(info(lane_open(CEDE_PRIORITY_NORMAL)).best_level, 1);
+    struct lane *extra = lane_open(CEDE_PRIORITY_NORMAL);
+    EXPECT(info(lane).level == 1 && info(extra).best_level == 1);
+    EQUAL(cede_queue_set_level(lane->queue, 2), CEDE_UNSUPPORTED);
     lane_destroy_queue(lane);
-    BETWEEN(info(lane_open(CEDE_PRIORITY_NORMAL)).best_level, 2, 3);
+    BETWEEN(info(extra).level, 2, 3);
 }
 
 /* Returns whether the urgent step ran while every other stream still had work. */
-static bool passes_a_crowd(bool suspend)
+static bool passes_a_crowd(size_t count, bool suspend)
 {
     struct lane *crowd[CROWD];
-    for (size_t i = 0; i < CROWD; i++)
+    for (size_t i = 0; i < count; i++)
         crowd[i] = lane_open(CEDE_PRIORITY_LOW);
     struct lane *urgent = lane_open(CEDE_PRIORITY_HIGH);
-    for (size_t i = 0; i < CROWD; i++) {
+    for (size_t i = 0; i < count; i++) {
         long_steps(crowd[i], 2);
         finish(crowd[i]);
     }
-    for (size_t i = 0; i < CROWD; i++) { /* streams share channels, so not all blockers start */
+    for (size_t i = 0; i < count; i++) { /* streams share channels, so not all blockers start */
         blocker(crowd[i]);
         long_steps(crowd[i], BACKLOG);
     }
-    for (size_t i = 0; i < CROWD; i++)
+    for (size_t i = 0; i < count; i++)
         MUST(suspend ? cede_queue_suspend(crowd[i]->queue)
                      : cede_queue_request_begin(urgent->queue));
-    for (size_t i = 0; i < CROWD; i++)
+    for (size_t i = 0; i < count; i++)
         release(crowd[i]);
     pause_ns(2 * GLANCE_NS);
 
     steps(urgent, 1);
     finish(urgent);
     bool passed = true;
-    for (size_t i = 0; i < CROWD; i++)
+    for (size_t i = 0; i < count; i++)
         passed &= left(crowd[i]) > 0;
     lanes_close();
     return passed;
@@ -93,12 +95,14 @@ static bool passes_a_crowd(bool suspend)
 
 CASE(suspended_streams_never_block_the_urgent_one)
 {
-    EXPECT(passes_a_crowd(true));
+    EXPECT(passes_a_crowd(GATED_QUEUES - 1, true));
+    EXPECT(passes_a_crowd(CROWD, true));
 }
 
 CASE(held_streams_never_block_the_urgent_one)
 {
-    UNTIL(passes_a_crowd(false)); /* on a slow machine the crowd's turn may come first */
+    UNTIL(passes_a_crowd(GATED_QUEUES - 1, false));
+    UNTIL(passes_a_crowd(CROWD, false)); /* on a slow machine the crowd's turn may come first */
 }
 
 /* Does something that drains the context, beside a stream with work behind a closed gate. */
