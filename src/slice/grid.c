@@ -20,7 +20,8 @@ bool cede_grid_cut(const struct cede_grid *grid, uint64_t slices, uint64_t wave,
     uint64_t total = cede_volume(grid->groups), stride = 1;
     for (unsigned d = 0; d < 3 && slices > 1; stride *= grid->groups[d++]) {
         uint64_t unit = wave / common_divisor(wave, stride);
-        uint64_t step = roundup(howmany(total, slices * stride), unit);
+        uint64_t span = slices * stride * unit;
+        uint64_t step = unit * MAX((total + span / 2) / span, 1);
         /* Each row's last slice may end in a wave that leaves the device partly idle. */
         uint64_t row = stride * grid->groups[d];
         bool thrifty = row == total || row % wave == 0 || row >= CEDE_RAGGED_ROW_WAVES * wave;

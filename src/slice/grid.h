@@ -29,7 +29,7 @@ static inline uint64_t cede_volume(const size_t sizes[3])
     return (uint64_t)sizes[0] * sizes[1] * sizes[2];
 }
 
-/* Cuts a grid into at most about `slices`, in multiples of a wave: the groups that fill the device.
+/* Cuts a grid into about `slices`, in multiples of a wave: the groups that fill the device.
  * Returns false if that leaves it whole. */
 bool cede_grid_cut(const struct cede_grid *grid, uint64_t slices, uint64_t wave,
                    struct cede_cut *cut_out);

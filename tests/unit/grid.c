@@ -27,7 +27,7 @@ TEST(slices_cover_each_group_once_and_in_order)
                 cut.step = SIZE_MAX;
         }
         assert_int_equal(done, cede_volume(grid.groups));
-        assert_in_range(count, 2, 2 * slices);
+        assert_in_range(count, 2, 3 * slices);
     }
     assert_true(cut_count > 1000);
 }
@@ -37,7 +37,8 @@ TEST(slices_fill_the_device)
     struct cede_cut cut;
     struct cede_grid line = grid_of(32, 1, 1), even = grid_of(8, 4, 1), odd = grid_of(3, 8, 1);
     assert_false(cede_grid_cut(&line, 12, 32, &cut));
-    assert_true(cede_grid_cut(&line, 12, 2, &cut) && cut.dimension == 0 && cut.step == 4);
+    assert_true(cede_grid_cut(&line, 12, 2, &cut) && cut.dimension == 0 && cut.step == 2);
+    assert_true(cede_grid_cut(&line, 9, 2, &cut) && cut.dimension == 0 && cut.step == 4);
     assert_true(cede_grid_cut(&even, 100, 2, &cut) && cut.dimension == 0 && cut.step == 2);
     assert_true(cede_grid_cut(&odd, 100, 2, &cut) && cut.dimension == 1 && cut.step == 2);
 }
