@@ -13,8 +13,8 @@ struct cede_cuda_launch {
     struct cede_cuda_window *window;
     struct cede_cuda_sample *sample;
     CUstream handle;
-    unsigned flags;
     _Atomic uint64_t *first; /* set if it may be its kernel's first */
+    unsigned flags;
     bool may_drain;
 };
 

@@ -180,7 +180,7 @@ static struct cede_cuda_stream *add_stream(uint64_t key, CUstream handle)
 
     struct cede_cuda_context *context = get_context(owner);
     stream->window = context ? cede_cuda_window_take(context) : NULL;
-    if (stream->window)
+    if (context)
         stream->lane = cede_lane_find(context->device->claim, key);
     stream->context = owner;
     stream->context_id = context ? context->id : 0;

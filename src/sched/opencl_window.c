@@ -86,13 +86,13 @@ static void finish_and_unlock(struct cede_opencl_queue *queue, struct cede_openc
         TAILQ_REMOVE(&queue->waiting, command, link);
     }
     queue->unfinished--;
+    advance(queue);
     if (queue->spare_count < SPARES_MAX) {
         TAILQ_INSERT_HEAD(&queue->spare, command, link);
         queue->spare_count++;
     } else {
         free(command);
     }
-    advance(queue);
     pthread_mutex_unlock(&queue->lock);
 
     /* The gate goes first: PoCL's would otherwise still point to a failed command's freed event. */

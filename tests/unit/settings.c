@@ -42,7 +42,7 @@ TEST(a_bad_value_fails_and_leaves_the_default)
 
 TEST(processes_share_a_job_only_through_its_variable)
 {
-    struct cede_settings first, second;
+    struct cede_settings first = {0}, second = {0};
     assert_true(load("CEDE_JOB", "a", &first) && load("CEDE_JOB", "a", &second));
     assert_int_equal(first.job, second.job);
     assert_true(load("CEDE_JOB", "", &first) && load("CEDE_JOB", "", &second));
