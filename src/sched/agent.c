@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <sys/timerfd.h>
 
 #include "base/fd.h"
@@ -59,8 +60,9 @@ static void *run_watcher(void *data)
             continue;
         }
         claim->watch_period_ns = watch_period_ns(claim);
-        cede_cond_wait_until(&claim->changed, &claim->lock,
-                             cede_deadline_ns(claim->watch_period_ns));
+        uint64_t poll_ns = cede_deadline_ns(claim->watch_period_ns);
+        uint64_t linger_ns = cede_claim_linger_end_ns(claim);
+        cede_cond_wait_until(&claim->changed, &claim->lock, MIN(poll_ns, linger_ns));
         claim->watch_again = false;
     }
     while (!claim->gone)
@@ -105,7 +107,8 @@ static void *run_agent(void *data)
     enter_thread(claim, "cede-agent");
     bool rung;
     while (!claim->leaving) {
-        if (sleep_until(claim, cede_claim_next_look_ns(claim), &rung) && !claim->gone)
+        uint64_t linger_ns = cede_claim_linger_end_ns(claim);
+        if (sleep_until(claim, MIN(claim->decide_at_ns, linger_ns), &rung) && !claim->gone)
             look(claim, rung);
         else
             cede_claim_let_go(claim, CEDE_LOST_DESCRIPTORS);

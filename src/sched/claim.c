@@ -109,10 +109,10 @@ static uint64_t linger_end_ns(const struct cede_claim *claim)
            (claim->request_ended ? 0 : cede_rhythm_linger_ns(&claim->rhythm));
 }
 
-uint64_t cede_claim_next_look_ns(const struct cede_claim *claim)
+uint64_t cede_claim_linger_end_ns(const struct cede_claim *claim)
 {
-    bool lingering = claim->wanting && claim->own.awaited && !claim->unfinished;
-    return lingering ? MIN(claim->decide_at_ns, linger_end_ns(claim)) : claim->decide_at_ns;
+    bool lingering = claim->wanting && !claim->leaving && claim->own.awaited && !claim->unfinished;
+    return lingering ? linger_end_ns(claim) : CEDE_NEVER;
 }
 
 /* A claim that others wait for ends after its linger. Any other ends after a heartbeat without
@@ -237,10 +237,13 @@ void cede_claim_end(struct cede_claim *claim)
     bool awaited = claim->own.awaited;
     if (awaited)
         claim->idle_since_ns = cede_now_ns();
-    /* If nobody is held, a watcher that polls often will notice soon enough. */
-    bool pressing = claim->blocks || claim->ops->poll_ns > CEDE_POLL_NS;
-    if (atomic_fetch_sub(&claim->unfinished, 1) == 1 && awaited && pressing)
-        cede_agent_wake_at(claim, linger_end_ns(claim));
+    if (atomic_fetch_sub(&claim->unfinished, 1) != 1 || !awaited)
+        return;
+    /* A timer costs this thread some 10 µs. Unless someone can be released now, a watcher that
+     * polls often will notice soon enough. */
+    uint64_t end_ns = linger_end_ns(claim);
+    if ((claim->blocks && end_ns == claim->idle_since_ns) || claim->ops->poll_ns > CEDE_POLL_NS)
+        cede_agent_wake_at(claim, end_ns);
 }
 
 void cede_claim_count_launch(struct cede_claim *claim)

@@ -72,8 +72,8 @@ void cede_claim_decide(struct cede_claim *claim);
 /* Stops wanting the device if the work has run out. If it returns true, decide. */
 bool cede_claim_end_if_idle(struct cede_claim *claim, uint64_t now_ns);
 
-/* When the agent must next look. */
-uint64_t cede_claim_next_look_ns(const struct cede_claim *claim);
+/* CEDE_NEVER unless the claim is lingering. */
+uint64_t cede_claim_linger_end_ns(const struct cede_claim *claim);
 
 /* From here on the program runs unscheduled. `why` is logged, unless it is NULL for an exit. */
 void cede_claim_let_go(struct cede_claim *claim, const char *why);

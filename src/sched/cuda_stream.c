@@ -95,9 +95,14 @@ static void poll_device(void *data)
         if (!stream->lane || stream->lane->claim != device->claim)
             continue;
         uint64_t activity = stream->activity;
-        if (activity == stream->activity_polled)
-            poll_stream(stream, activity);
+        stream->quiet_polls = activity == stream->activity_polled ? stream->quiet_polls + 1 : 0;
         stream->activity_polled = activity;
+        bool spared = stream->waits_seen > 0 && stream->lane->awaited && !stream->lane->held;
+        if (!(activity & UNFINISHED) || stream->quiet_polls <= (spared ? CEDE_POLLS_SPARED : 0))
+            continue;
+        poll_stream(stream, activity);
+        if (spared && !(stream->activity & UNFINISHED))
+            stream->waits_seen = -CEDE_WAITS_TO_SPARE;
     }
     pthread_mutex_unlock(&lock);
 }
@@ -116,6 +121,7 @@ void cede_cuda_note_wait(void)
             return; /* the watcher will notice */
         locked = true;
         poll_stream(stream, stream->activity);
+        stream->waits_seen += stream->waits_seen <= 0 && !(stream->activity & UNFINISHED);
     }
     if (locked)
         pthread_mutex_unlock(&lock);

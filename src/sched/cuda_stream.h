@@ -23,6 +23,8 @@ struct cede_cuda_stream {
 
     CUstream handle;
     uint64_t activity_polled;
+    unsigned quiet_polls; /* since its activity changed */
+    int waits_seen;       /* above 0, the program can be trusted to wait for its work */
     bool capture_origin;
 };
 

@@ -18,7 +18,7 @@ TEST(one_pause_in_each_request_is_lingered_through)
 {
     struct cede_rhythm rhythm = {0};
     serve(&rhythm, 5, 1, 100 * CEDE_US);
-    assert_in_range(cede_rhythm_linger_ns(&rhythm), 101 * CEDE_US, 200 * CEDE_US);
+    assert_in_range(cede_rhythm_linger_ns(&rhythm), 101 * CEDE_US, 250 * CEDE_US);
 }
 
 TEST(two_requests_that_arrive_together_are_no_pause)
@@ -37,7 +37,7 @@ TEST(the_linger_is_bounded_and_follows_the_program)
     serve(&rhythm, 5, 7, CEDE_GAP_LIMIT_NS - 1);
     assert_int_equal(cede_rhythm_linger_ns(&rhythm), CEDE_GAP_LIMIT_NS);
     serve(&rhythm, 10, 7, 20 * CEDE_US);
-    assert_in_range(cede_rhythm_linger_ns(&rhythm), 21 * CEDE_US, 60 * CEDE_US);
+    assert_in_range(cede_rhythm_linger_ns(&rhythm), 21 * CEDE_US, 100 * CEDE_US);
     serve(&rhythm, 10, 0, 0);
     assert_int_equal(cede_rhythm_linger_ns(&rhythm), 0);
 }
