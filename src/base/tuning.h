@@ -37,7 +37,7 @@
 /* The longest pause that counts as part of a request, and so the longest linger. Beyond it, the
  * device time left unused outweighs the switch that lingering saves. */
 #define CEDE_GAP_LIMIT_NS (500 * CEDE_US)
-#define CEDE_LINGER_MARGIN_NS (50 * CEDE_US)
+#define CEDE_LINGER_MARGIN_NS (30 * CEDE_US)
 
 /* While others wait for a program that does not itself wait for its work, its streams are
  * queried this often. Shorter frees the device sooner and costs more of a core. */
@@ -46,7 +46,7 @@
 /* A query can put the program's own thread to sleep on the driver's lock. So a stream whose work
  * the program keeps waiting for is left alone for this many polls. If that turns out to have kept
  * others waiting, it takes this many more waits to earn it again. */
-#define CEDE_POLLS_SPARED 5
+#define CEDE_POLLS_SPARED 8
 #define CEDE_WAITS_TO_SPARE 500
 
 /* Device time between gates: what a hold lets through, besides the running command. A CUDA gate

@@ -31,7 +31,12 @@ static uint64_t watch_period_ns(const struct cede_claim *claim)
 {
     if (!claim->wanting)
         return CEDE_NEVER;
-    return claim->own.awaited && !claim->own.held ? claim->ops->poll_ns : CEDE_HEARTBEAT_NS;
+    if (!claim->own.awaited || claim->own.held)
+        return CEDE_HEARTBEAT_NS;
+    /* Looking once in each linger, it sees the last one begin and so can end it on time. */
+    uint64_t linger_ns = cede_rhythm_linger_ns(&claim->rhythm), poll_ns = claim->ops->poll_ns;
+    bool times_lingers = linger_ns && poll_ns <= CEDE_POLL_NS && !claim->own.outranked;
+    return times_lingers ? MIN(poll_ns, MAX(linger_ns, CEDE_POLL_NS / 2)) : poll_ns;
 }
 
 /* A request has begun, has pushed another program off the device and has yet to launch. */

@@ -33,5 +33,5 @@ uint64_t cede_rhythm_linger_ns(const struct cede_rhythm *rhythm)
     if (atomic_load_explicit(&rhythm->evidence, memory_order_relaxed) < EVIDENCE_NEEDED)
         return 0;
     uint64_t pause_ns = atomic_load_explicit(&rhythm->pause_ns, memory_order_relaxed);
-    return MIN(pause_ns + pause_ns / 2 + CEDE_LINGER_MARGIN_NS, CEDE_GAP_LIMIT_NS);
+    return MIN(pause_ns + pause_ns / 4 + CEDE_LINGER_MARGIN_NS, CEDE_GAP_LIMIT_NS);
 }
