@@ -80,6 +80,9 @@
  */
 #define CEDE_COMMAND_MIN_NS (8 * CEDE_US)
 
+/* OpenCL commands up to this long go without a callback, which costs about 1 µs of two threads. */
+#define CEDE_BRIEF_NS (40 * CEDE_US)
+
 /* A CUDA launch checks its window this often, and gives up on it after this long: the work in
  * flight may be waiting for that very launch. */
 #define CEDE_WINDOW_POLL_NS (30 * CEDE_US)
@@ -91,6 +94,11 @@
 /* Device time in one slice of an OpenCL kernel. An urgent program waits for half of one on average,
  * and each costs the sliced program a launch and the idling at its end. */
 #define CEDE_KERNEL_SLICE_NS (3 * CEDE_MS)
+
+/* With no urgent program present and at most this many commands unfinished, slices are longer. One
+ * that arrives meets them for under a second. */
+#define CEDE_LONE_SLICE_NS (12 * CEDE_MS)
+#define CEDE_LONE_BACKLOG 48
 
 /* Bounds how long one enqueue takes, at the price of longer slices for the longest kernels. */
 #define CEDE_KERNEL_SLICES_MAX 1024

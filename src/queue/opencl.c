@@ -10,8 +10,7 @@
 struct wrapped {
     cl_command_queue queue;
     struct cede_marks marks;
-    pthread_mutex_t lock; /* guards last_direct */
-    cl_event last_direct;
+    cl_event last; /* under kernel_lock */
 };
 
 /* What the program itself would call, so under `cede run` these are the hooks. */
@@ -55,7 +54,7 @@ static cede_status query_event(cl_event event)
     return status > CL_COMPLETE ? CEDE_TIMED_OUT : translate("the kernel", status);
 }
 
-/* OpenCL cannot query a queue, but cede knows of all its commands except the direct ones. */
+/* OpenCL cannot query a queue, but cede follows all of its commands that come after `last`. */
 static cede_status query(void *native, void *event)
 {
     struct wrapped *wrapped = native;
@@ -64,9 +63,9 @@ static cede_status query(void *native, void *event)
         return query_event(event);
     if (!cede_opencl_queue_is_idle(wrapped->queue))
         return CEDE_TIMED_OUT;
-    pthread_mutex_lock(&wrapped->lock);
-    cede_status status = query_event(wrapped->last_direct);
-    pthread_mutex_unlock(&wrapped->lock);
+    pthread_mutex_lock(&kernel_lock);
+    cede_status status = query_event(wrapped->last);
+    pthread_mutex_unlock(&kernel_lock);
     return status;
 }
 
@@ -128,24 +127,21 @@ static cede_status launch(void *native, const struct cede_launch *launch, uint64
         status =
             translate("clSetKernelArg",
                       cl.clSetKernelArg(launch->kernel, i, launch->arg_sizes[i], launch->args[i]));
-    cede_opencl_direct = flags & CEDE_LAUNCH_DIRECT;
+    cede_opencl_origin = flags & CEDE_LAUNCH_DIRECT ? CEDE_OPENCL_DIRECT : CEDE_OPENCL_SUBMIT;
     if (status == CEDE_OK)
-        status =
-            translate("clEnqueueNDRangeKernel", enqueue(wrapped, launch, flags ? &event : NULL));
-    cede_opencl_direct = false;
+        status = translate("clEnqueueNDRangeKernel", enqueue(wrapped, launch, &event));
+    cede_opencl_origin = CEDE_OPENCL_PROGRAM;
+    cl_event before = wrapped->last;
+    if (status == CEDE_OK)
+        wrapped->last = event;
     pthread_mutex_unlock(&kernel_lock);
     if (status != CEDE_OK)
         return status;
 
+    release(wrapped, before);
     cl.clFlush(wrapped->queue);
-    if (flags & CEDE_LAUNCH_MARKED) {
+    if (flags & CEDE_LAUNCH_MARKED && cl.clRetainEvent(event) == CL_SUCCESS)
         cede_marks_add(&wrapped->marks, id, event);
-    } else if (event) {
-        pthread_mutex_lock(&wrapped->lock);
-        release(wrapped, wrapped->last_direct);
-        wrapped->last_direct = event;
-        pthread_mutex_unlock(&wrapped->lock);
-    }
     return CEDE_OK;
 }
 
@@ -160,7 +156,7 @@ static void destroy(void *native)
     struct wrapped *wrapped = native;
     cede_opencl_forget_queue(wrapped->queue);
     cede_marks_finish(&wrapped->marks);
-    release(wrapped, wrapped->last_direct);
+    release(wrapped, wrapped->last);
     free(wrapped);
 }
 
@@ -188,7 +184,7 @@ cede_status cede_queue_wrap_opencl(void *queue, cede_queue *queue_out)
         free(wrapped);
         return status;
     }
-    *wrapped = (struct wrapped){queue, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *wrapped = (struct wrapped){.queue = queue};
     cede_marks_init(&wrapped->marks, &mark_ops, wrapped);
     plan.best_level = cede_claim_lane(claim)->level;
     plan.limit = cede_claim_limit(claim);

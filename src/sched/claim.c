@@ -246,6 +246,11 @@ void cede_claim_end(struct cede_claim *claim)
         cede_agent_wake_at(claim, end_ns);
 }
 
+bool cede_claim_is_active(const struct cede_claim *claim)
+{
+    return claim->active;
+}
+
 void cede_claim_count_launch(struct cede_claim *claim)
 {
     atomic_fetch_add_explicit(&claim->launches, 1, memory_order_relaxed);

@@ -56,6 +56,9 @@ bool cede_level_is_allowed(uint32_t level);
 struct cede_claim *cede_claim_create(const struct cede_claim_ops *ops, void *backend,
                                      const struct cede_identity *device);
 
+/* True if the board knows that it has work, and so its lanes' `held` is current. */
+bool cede_claim_is_active(const struct cede_claim *claim);
+
 void cede_claim_count_launch(struct cede_claim *claim);
 
 /* Call for a transfer that is large enough to delay others. */

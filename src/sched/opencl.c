@@ -4,7 +4,7 @@
 #include "sched/opencl_private.h"
 #include "sched/opencl_user_events.h"
 
-_Thread_local bool cede_opencl_direct;
+_Thread_local enum cede_opencl_origin cede_opencl_origin;
 
 /* Makes a gate and a wait list that ends in it. The gate has one reference for the enqueue and one
  * for the command, which may be released before the driver has seen it. */
@@ -30,14 +30,18 @@ void cede_opencl_enqueue_begin(struct cede_opencl_enqueue *enqueue, const cl_icd
 {
     enqueue->cl = cl;
     /* Bad arguments go to the driver as they are, for its own error. */
-    if (cede_forked || cede_opencl_direct || !handle || !enqueue->wait_count != !enqueue->wait_list)
+    if (cede_forked || cede_opencl_origin == CEDE_OPENCL_DIRECT || !handle ||
+        !enqueue->wait_count != !enqueue->wait_list)
         return;
     cede_opencl_user_events_note(cl, enqueue->wait_count, enqueue->wait_list);
     struct cede_opencl_queue *queue = cede_opencl_queue_lock(cl, handle);
     if (!queue)
         return;
     struct cede_lane *lane = queue->lane;
-    struct cede_opencl_command *command = lane ? cede_opencl_window_new_command(queue, work) : NULL;
+    enqueue->queue = queue;
+    enqueue->brief = lane && !enqueue->wait_count && cede_opencl_window_pass_brief(queue, work);
+    struct cede_opencl_command *command =
+        lane && !enqueue->brief ? cede_opencl_window_new_command(queue, work) : NULL;
     if (!command) {
         pthread_mutex_unlock(&queue->lock);
         return;
@@ -58,7 +62,6 @@ void cede_opencl_enqueue_begin(struct cede_opencl_enqueue *enqueue, const cl_icd
     if (enqueue->gate && !gate_taken)
         cede_opencl_open_gate(cl, enqueue->gate);
 
-    enqueue->queue = queue;
     if (placed) {
         enqueue->command = command;
         enqueue->program_event_out = enqueue->event_out;
@@ -76,6 +79,10 @@ void cede_opencl_enqueue_end(struct cede_opencl_enqueue *enqueue, bool enqueued)
     if (enqueue->gate)
         cl->clReleaseEvent(enqueue->gate);
     free(enqueue->long_list);
+    if (enqueued && (enqueue->command || enqueue->brief) && !enqueue->continues)
+        cede_claim_count_launch(queue->device->claim);
+    if (enqueue->brief)
+        queue->briefs_entering--;
     if (!enqueue->command)
         return;
 
@@ -85,7 +92,5 @@ void cede_opencl_enqueue_end(struct cede_opencl_enqueue *enqueue, bool enqueued)
         cl->clRetainEvent(event);
         *enqueue->program_event_out = event;
     }
-    if (enqueued && !enqueue->continues)
-        cede_claim_count_launch(queue->device->claim);
     cede_opencl_window_follow(queue, enqueue->command, event, enqueued);
 }

@@ -22,7 +22,8 @@ struct cede_opencl_enqueue {
 
     const cl_icd_dispatch *cl;
     struct cede_opencl_queue *queue;
-    struct cede_opencl_command *command; /* NULL if it goes unscheduled */
+    struct cede_opencl_command *command; /* NULL if it is brief or goes unscheduled */
+    bool brief;
     cl_event gate, event, *program_event_out;
     cl_event *long_list, short_list[CEDE_SHORT_WAIT_LIST];
 };
@@ -46,8 +47,12 @@ struct cede_opencl_queue *cede_opencl_reserve(const cl_icd_dispatch *cl, cl_comm
                                               unsigned backlog_max);
 void cede_opencl_unreserve(struct cede_opencl_queue *queue);
 
-/* While a thread sets this, its commands go unscheduled. */
-extern _Thread_local bool cede_opencl_direct;
+/* Whose commands this thread is enqueuing. */
+extern _Thread_local enum cede_opencl_origin {
+    CEDE_OPENCL_PROGRAM,
+    CEDE_OPENCL_SUBMIT, /* a wrapped queue's, which follows its event by itself */
+    CEDE_OPENCL_DIRECT, /* the same, and outside scheduling */
+} cede_opencl_origin;
 
 /* For a wrapped queue. cl may lead to the hooks. */
 struct cede_claim *cede_opencl_queue_claim(const cl_icd_dispatch *cl, cl_command_queue handle);

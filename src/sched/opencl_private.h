@@ -16,6 +16,7 @@ struct cede_opencl_command {
     struct cede_work work;
     struct cede_part part;
     uint32_t estimate_ns; /* 0 if it does not count against the window */
+    uint32_t briefs_ns;   /* of the brief commands just before it, whose time its own includes */
     uint64_t released_ns; /* 0 while it waits */
     cl_event gate;        /* NULL once open, or if it follows the gate of the one before it */
     cl_event event;       /* NULL until the driver has it */
@@ -35,6 +36,7 @@ struct cede_opencl_device {
 struct cede_opencl_queue {
     struct cede_entry entry;
     struct cede_opencl_device *_Atomic device; /* NULL until the rest is set up */
+    atomic_uint briefs_entering;
     atomic_uint registering; /* callbacks being set, whose events a poll must not release */
 
     pthread_mutex_t lock; /* guards the rest; the driver's callbacks take it */
@@ -50,6 +52,7 @@ struct cede_opencl_queue {
     LIST_HEAD(, cede_opencl_command) entering; /* their enqueues have yet to return */
     unsigned unfinished, flying_count, spare_count;
     uint64_t flying_ns, segment_ns, last_finish_ns;
+    uint32_t briefs_ns; /* since the last command that was followed */
 };
 
 /* Finds or learns a queue, and returns it locked; or NULL. Both wait out a reservation. */
@@ -57,7 +60,8 @@ struct cede_opencl_queue *cede_opencl_queue_lock(const cl_icd_dispatch *cl,
                                                  cl_command_queue handle);
 void cede_opencl_queue_relock(struct cede_opencl_queue *queue);
 
-/* These two need the queue's lock. */
+/* These three need the queue's lock. */
+bool cede_opencl_window_pass_brief(struct cede_opencl_queue *queue, struct cede_work work);
 struct cede_opencl_command *cede_opencl_window_new_command(struct cede_opencl_queue *queue,
                                                            struct cede_work work);
 bool cede_opencl_window_place(struct cede_opencl_queue *queue, struct cede_opencl_command *command,

@@ -183,8 +183,8 @@ struct cede_opencl_queue *cede_opencl_reserve(const cl_icd_dispatch *cl, cl_comm
     struct cede_opencl_queue *queue = cede_opencl_queue_lock(cl, handle);
     if (!queue)
         return NULL;
-    bool granted =
-        !queue->reserved && LIST_EMPTY(&queue->entering) && queue->unfinished < backlog_max;
+    bool granted = !queue->reserved && LIST_EMPTY(&queue->entering) && !queue->briefs_entering &&
+                   queue->unfinished < backlog_max;
     if (granted) {
         queue->reserved = true;
         queue->reserver = pthread_self();

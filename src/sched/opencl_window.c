@@ -30,6 +30,11 @@ static bool may_start(const struct cede_opencl_queue *queue, bool unordered)
            queue->flying_ns < (lane->level == 1 ? cede_lane_window_ns(lane) : CEDE_WINDOW_NS);
 }
 
+static uint64_t segment_limit_ns(const struct cede_opencl_queue *queue)
+{
+    return MIN(cede_lane_window_ns(queue->lane), CEDE_SEGMENT_NS);
+}
+
 static void start(struct cede_opencl_queue *queue, struct cede_opencl_command *command)
 {
     TAILQ_INSERT_TAIL(&queue->flying, command, link);
@@ -122,6 +127,8 @@ static void CL_CALLBACK on_finished(cl_event event, cl_int status, void *data)
         uint64_t now_ns = cede_now_ns();
         uint64_t started_ns =
             MAX(command->released_ns, queue->in_order ? queue->last_finish_ns : 0);
+        uint64_t own_ns = cede_duration_estimate_ns(command->work);
+        started_ns += (now_ns - started_ns) * command->briefs_ns / (own_ns + command->briefs_ns);
         cede_duration_learn(command->work, now_ns - started_ns);
         /* Slices follow each other in any kind of queue. */
         if (command->part.kernel)
@@ -171,9 +178,30 @@ struct cede_opencl_command *cede_opencl_window_new_command(struct cede_opencl_qu
         command = malloc(sizeof *command);
     }
     if (command)
-        *command = (struct cede_opencl_command){
-            .lane = queue->lane, .work = work, .estimate_ns = cede_duration_estimate_ns(work)};
+        *command = (struct cede_opencl_command){.briefs_ns = queue->briefs_ns,
+                                                .lane = queue->lane,
+                                                .work = work,
+                                                .estimate_ns = cede_duration_estimate_ns(work) +
+                                                               queue->briefs_ns};
+    queue->briefs_ns = 0;
     return command;
+}
+
+/* While nobody waits for the lane to idle, up to a segment of brief commands may go to the driver
+ * without being followed at all. The next command that is followed stands for them. */
+bool cede_opencl_window_pass_brief(struct cede_opencl_queue *queue, struct cede_work work)
+{
+    struct cede_lane *lane = queue->lane;
+    uint32_t estimate_ns = cede_duration_estimate_ns(work);
+    if (estimate_ns > CEDE_BRIEF_NS || queue->briefs_ns + estimate_ns > segment_limit_ns(queue) ||
+        lane->awaited || !queue->in_order ||
+        (lane->gate && cede_opencl_origin == CEDE_OPENCL_PROGRAM) ||
+        !cede_claim_is_active(lane->claim) || !TAILQ_EMPTY(&queue->waiting) ||
+        !may_start(queue, false))
+        return false;
+    queue->briefs_ns += estimate_ns;
+    queue->briefs_entering++;
+    return true;
 }
 
 /* Puts a command in its queue's books. Returns false if that takes a gate and it has none. */
@@ -192,8 +220,7 @@ bool cede_opencl_window_place(struct cede_opencl_queue *queue, struct cede_openc
     if (first && may_start(queue, command->unordered)) {
         start(queue, command);
     } else if (!first && queue->in_order && !command->unordered &&
-               queue->segment_ns + command->estimate_ns <=
-                   MIN(cede_lane_window_ns(queue->lane), CEDE_SEGMENT_NS)) {
+               queue->segment_ns + command->estimate_ns <= segment_limit_ns(queue)) {
         queue->segment_ns += command->estimate_ns;
         TAILQ_INSERT_TAIL(&queue->waiting, command, link);
     } else if (gate) {

@@ -201,8 +201,11 @@ static bool plan(struct launch *launch, struct cede_lane *lane)
     uint64_t estimate_ns;
     enum cede_acquaintance known =
         cede_pace_estimate(launch->whole.kernel, launch->whole.items, &estimate_ns);
-    uint64_t slices = MIN((estimate_ns + CEDE_KERNEL_SLICE_NS / 2) / CEDE_KERNEL_SLICE_NS,
-                          CEDE_KERNEL_SLICES_MAX);
+    bool lone = known == CEDE_PACE_TIMED && !lane->outranked &&
+                lane->unfinished <= CEDE_LONE_BACKLOG &&
+                estimate_ns <= CEDE_LONE_BACKLOG * CEDE_LONE_SLICE_NS;
+    uint64_t slice_ns = lone ? CEDE_LONE_SLICE_NS : CEDE_KERNEL_SLICE_NS;
+    uint64_t slices = MIN((estimate_ns + slice_ns / 2) / slice_ns, CEDE_KERNEL_SLICES_MAX);
     /* Pinning a local size takes a while, which is not worth it for what may be a lone launch. */
     if (slices < 2 || (!launch->local && known == CEDE_PACE_NEW && !lane->outranked))
         return false;
@@ -216,7 +219,7 @@ static bool plan(struct launch *launch, struct cede_lane *lane)
 static bool try_slicing(struct launch *launch, cl_int *error_out)
 {
     struct cede_lane *lane = cede_opencl_lane(launch->cl, launch->queue);
-    if (!lane || lane->level < 3 || cede_opencl_direct)
+    if (!lane || lane->level < 3 || cede_opencl_origin == CEDE_OPENCL_DIRECT)
         return false;
     CEDE_SHIELD();
     cede_lane_begin(lane);
