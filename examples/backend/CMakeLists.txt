@@ -1,13 +1,9 @@
-# Builds against an installed cede. With a checkout whose tests are built, it can be checked too:
-#
-#   cmake -B build -DCMAKE_PREFIX_PATH=PREFIX -DCEDE_SUITE=CHECKOUT/tests/library
-#   cmake --build build
-#   CHECKOUT/build/tests/library/conformance build/libadapter-worker.so
+# Builds against an installed cede. docs/queues.md shows how to run the conformance suite on it.
 cmake_minimum_required(VERSION 3.21)
 project(worker LANGUAGES C)
 
 set(CEDE_SUITE "" CACHE PATH "The sources of cede's conformance suite")
-find_package(cede REQUIRED)
+find_package(cede 0.1 REQUIRED)
 find_package(Threads REQUIRED)
 
 add_library(worker SHARED worker.c)

@@ -34,6 +34,8 @@ class Queue:
     elsewhere this raises UnsupportedError, unless `submit_only` says that all work will come
     through `submit`. Any thread may use a queue."""
 
+    __slots__ = ("__weakref__", "_api", "_handle")  # a misspelt property is an error
+
     def __init__(
         self,
         stream: object,
@@ -182,9 +184,9 @@ class Queue:
 
     @priority.setter
     def priority(self, priority: Priority) -> None:
-        if isinstance(priority, str) and priority not in PRIORITIES:
+        if isinstance(priority, str) and priority.lower() not in PRIORITIES:
             raise InvalidArgumentError(f"priority {priority!r} is none of {', '.join(PRIORITIES)}")
-        number = PRIORITIES[priority] if isinstance(priority, str) else priority
+        number = PRIORITIES[priority.lower()] if isinstance(priority, str) else priority
         check(self._handle.call(library.cede_queue_set_priority, in_range("priority", number)))
 
     @property

@@ -52,7 +52,7 @@ bool cede_board_prepare(const struct cede_settings *settings)
 void cede_board_log_failure(const struct cede_settings *settings, const char *consequence)
 {
     bool foreign = errno == EPERM && settings->dir_is_default;
-    cede_log("cannot use the board %.700s (CEDE_DIR): %s%s", settings->dir,
+    cede_log("cannot use the board %.700s (--dir, CEDE_DIR): %s%s", settings->dir,
              foreign ? "it is not private to this user" : strerror(errno), consequence);
 }
 

@@ -9,7 +9,7 @@
 static const char *const level_names[] = {
     [1] = "window: holds work that has not been handed to the driver",
     [2] = "gate: holds work that has not begun",
-    [3] = "interrupt: stops a running kernel",
+    [3] = "interrupt: stops a running kernel on NVIDIA, and elsewhere slices long ones",
 };
 
 static bool check_board(const struct cede_settings *settings, struct cede_listing *listing_out)
@@ -91,7 +91,7 @@ static int run(const struct cede_settings *settings, bool json, char **operands)
     static struct cede_device devices[CEDE_DEVICES_MAX];
     struct cede_listing listing;
     setvbuf(stdout, NULL, _IOLBF, 0);
-    bool healthy = check_board(settings, &listing);
+    bool board_usable = check_board(settings, &listing), healthy = board_usable;
     size_t count = cede_load_find_devices(devices);
     if (!count)
         puts("No CUDA or OpenCL device was found. Without a GPU, install pocl-opencl-icd.");
@@ -103,6 +103,8 @@ static int run(const struct cede_settings *settings, bool json, char **operands)
         healthy &= report_level(device);
     }
     free(listing.slots);
+    if (!board_usable)
+        puts("\nNothing will be scheduled until the board is usable.");
     return healthy && count ? 0 : EXIT_FAILURE;
 }
 

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -66,6 +67,8 @@ static int run(const struct cede_settings *settings, bool json, char **operands)
         cede_board_log_failure(settings, "");
         return EXIT_FAILURE;
     }
+    if (!settings->dir_is_default && !json && access(settings->dir, F_OK) != 0)
+        cede_log("there is no board at %s yet", settings->dir);
     (json ? print_json : print_table)(&listing);
     free(listing.slots);
     return 0;

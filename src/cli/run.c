@@ -107,7 +107,8 @@ static int run(const struct cede_settings *settings, bool json, char **program)
 
     execvp(program[0], program);
     int status = errno == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN;
-    cede_log("cannot run '%s': %m", program[0]);
+    bool searched = status == STATUS_NOT_FOUND && !strchr(program[0], '/');
+    cede_log("cannot run '%s': %m%s", program[0], searched ? " (in PATH)" : "");
     return status;
 }
 

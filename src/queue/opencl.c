@@ -116,17 +116,31 @@ static cl_int enqueue(struct wrapped *wrapped, const struct cede_launch *launch,
     return error;
 }
 
+/* One that is left out would silently keep the value of an earlier launch. */
+static cede_status set_arguments(const struct cede_launch *launch)
+{
+    cl_uint count = 0;
+    cl_int error =
+        cl.clGetKernelInfo(launch->kernel, CL_KERNEL_NUM_ARGS, sizeof count, &count, NULL);
+    if (error)
+        return translate("clGetKernelInfo", error);
+    if (count != launch->arg_count)
+        return cede_fail(CEDE_INVALID_ARGUMENT, "the kernel takes %u arguments, not %u", count,
+                         launch->arg_count);
+    for (cl_uint i = 0; i < count; i++)
+        if ((error = cl.clSetKernelArg(launch->kernel, i, launch->arg_sizes[i], launch->args[i])))
+            return cede_fail(CEDE_DEVICE_ERROR, "argument %u: %s (%d)", i,
+                             cede_opencl_error_name(error), error);
+    return CEDE_OK;
+}
+
 static cede_status launch(void *native, const struct cede_launch *launch, uint64_t id,
                           uint32_t flags)
 {
     struct wrapped *wrapped = native;
     cl_event event = NULL;
-    cede_status status = CEDE_OK;
     pthread_mutex_lock(&kernel_lock);
-    for (uint32_t i = 0; status == CEDE_OK && i < launch->arg_count; i++)
-        status =
-            translate("clSetKernelArg",
-                      cl.clSetKernelArg(launch->kernel, i, launch->arg_sizes[i], launch->args[i]));
+    cede_status status = set_arguments(launch);
     cede_opencl_origin = flags & CEDE_LAUNCH_DIRECT ? CEDE_OPENCL_DIRECT : CEDE_OPENCL_SUBMIT;
     if (status == CEDE_OK)
         status = translate("clEnqueueNDRangeKernel", enqueue(wrapped, launch, &event));

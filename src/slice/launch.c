@@ -211,8 +211,17 @@ static bool plan(struct launch *launch, struct cede_lane *lane)
         return false;
     launch->backlog_max = known == CEDE_PACE_TIMED ? CEDE_BACKLOG_TIMED : CEDE_BACKLOG_UNTIMED;
     uint64_t wave = cede_slice_device_wave(cl, launch->device);
-    return cede_slice_program_is_ready(cl, launch->program, launch->device) &&
-           find_grid(launch, device, wave) &&
+    if (!cede_slice_program_is_ready(cl, launch->program, launch->device)) {
+        static atomic_flag warned = ATOMIC_FLAG_INIT;
+        if (known == CEDE_PACE_TIMED && cede_claim_lane(lane->claim)->outranked &&
+            !atomic_flag_test_and_set(&warned))
+            cede_log(
+                "a long kernel runs whole and delays urgent programs: its program was not built "
+                "from source under cede; if it came from a cache, such as ~/.cache/pyopencl, clear "
+                "that");
+        return false;
+    }
+    return find_grid(launch, device, wave) &&
            cede_grid_cut(&launch->grid, slices, wave, &launch->cut);
 }
 

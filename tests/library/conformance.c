@@ -35,7 +35,7 @@ static void run_named(const char *name)
 
 int main(int argc, char **argv)
 {
-    if (argc < 2) {
+    if (argc < 2 || argv[1][0] == '-') {
         fputs("usage: conformance ADAPTER.so [CASE...]    (- reads cases from stdin)\n", stderr);
         return 2;
     }
@@ -43,6 +43,7 @@ int main(int argc, char **argv)
     if (argc == 2) {
         for (const struct test_case *test_case = test_cases; test_case; test_case = test_case->next)
             run(test_case);
+        puts("no case failed");
     } else if (!strcmp(argv[2], "-")) {
         for (char name[128]; scanf("%127s", name) == 1;)
             run_named(name);

@@ -135,6 +135,16 @@ def test_linked_program_runs_whole(board):
     assert not slices_with_bares_answers(board, script(LINE, before=["compile_and_link"]))
 
 
+def test_long_kernel_that_runs_whole_below_an_urgent_program_is_reported_once(board):
+    actors.ask(urgent := actors.start_urgent(board), "rest")
+    slow = "uint slow(void) { for (volatile uint i = 0; i < 400000; i++) {} return 0; }"
+    preamble = f"preamble {slow}~#define EXTRA slow()"
+    commands = [preamble, "compile_and_link", "prepare in_order", "repeat 5"]
+    _, slices, messages = run(board, commands, priority="low")
+    assert slices == 0 and len(messages) == 1 and "runs whole" in messages[0]
+    actors.expect_clean_exit(urgent)
+
+
 @pytest.mark.parametrize("maker", ["cede", "fallback", "bare"])
 def test_binary_is_sliced_if_its_source_was_and_runs_without_cede(board, tmp_path, maker):
     launches = [LINE, "launch 3  1 2 3  24 8 6  4 2 2"]

@@ -43,6 +43,7 @@ def test_unknown_word_is_one_line(board, words):
 
 def test_ps_without_a_board(board):
     assert json.loads(output(board, "ps", "--json")) == []
+    assert str(board.directory) in only_line(board.cede("ps").stderr)
 
 
 def test_ps_table_has_a_line_for_each_program(board):

@@ -37,3 +37,13 @@ CASE(a_queue_out_of_order_is_refused)
     REFUSED(cede_queue_wrap_opencl(native, &queue), CEDE_UNSUPPORTED);
     MUST(clReleaseCommandQueue(native));
 }
+
+CASE(a_missing_argument_does_not_keep_its_last_value)
+{
+    struct lane *lane = lane_open(CEDE_PRIORITY_NORMAL);
+    struct call call;
+    MUST(cede_queue_submit(lane->queue, next_step(lane, &call, 1, 0), NULL));
+    finish(lane);
+    call.launch.arg_count--;
+    EQUAL(cede_queue_submit(lane->queue, &call.launch, NULL), CEDE_INVALID_ARGUMENT);
+}
