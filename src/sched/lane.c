@@ -193,7 +193,8 @@ struct cede_lane *cede_lane_open(struct cede_claim *claim, uint64_t key)
         lane->priority = claim->own.priority;
         lane->closed_level = 0;
         lane->ties = CEDE_TIES_NONE;
-        lane->dependent = false;
+        lane->dependent = lane->blocked = false;
+        lane->hunger = (struct cede_hunger){0};
         pthread_mutex_lock(&claim->lock);
         lane->claim = claim;
         claim->lane_count++;
