@@ -28,6 +28,17 @@ def foreign():
     return {"LD_PRELOAD": ":".join(runtimes), "LSAN_OPTIONS": "detect_leaks=0"}
 
 
+def expect_only_glibc_2_28(library):
+    dump = subprocess.check_output(["objdump", "--private-headers", library], text=True)
+    needed = set(re.findall(r"NEEDED +(\S+)", dump))
+    needed = {name for name in needed if not name.startswith("ld-linux")}  # glibc's loader
+    assert {"libc.so.6"} <= needed <= {"libc.so.6", "libdl.so.2", "libpthread.so.0"}
+    versions = re.findall(r"GLIBC_(\S+)", dump)
+    assert versions
+    for version in versions:
+        assert re.fullmatch(r"2(\.\d+)+", version) and int(version.split(".")[1]) <= 28, version
+
+
 def until(condition, what):
     """Returns condition()'s first true value."""
     deadline = time.monotonic() + PATIENCE_S

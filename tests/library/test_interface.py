@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from harness import SANITIZE
+from harness import SANITIZE, expect_only_glibc_2_28
 from library.backends import pkg_config, prefix, run
 
 plain_only = pytest.mark.skipif(bool(SANITIZE), reason="sanitizers add symbols and libraries")
@@ -24,14 +24,7 @@ def test_the_exports_are_what_the_headers_declare():
 
 @plain_only
 def test_the_library_loads_with_glibc_2_28():
-    dump = run("objdump", "--private-headers", prefix() / "lib/libcede.so")
-    needed = set(re.findall(r"NEEDED +(\S+)", dump))
-    needed = {name for name in needed if not name.startswith("ld-linux")}  # glibc's loader
-    assert {"libc.so.6"} <= needed <= {"libc.so.6", "libdl.so.2", "libpthread.so.0"}
-    versions = re.findall(r"GLIBC_(\S+)", dump)
-    assert versions
-    for version in versions:
-        assert re.fullmatch(r"2(\.\d+)+", version) and int(version.split(".")[1]) <= 28, version
+    expect_only_glibc_2_28(prefix() / "lib/libcede.so")
 
 
 @plain_only

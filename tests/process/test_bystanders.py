@@ -1,11 +1,8 @@
 """Programs with no use for a device run untouched, on old and new systems."""
 
-import re
-import subprocess
-
 import pytest
 
-from harness import HOOK, SANITIZE, foreign
+from harness import HOOK, SANITIZE, expect_only_glibc_2_28, foreign
 from opencl import actors
 from process.system import BYSTANDER, count, files
 
@@ -62,11 +59,4 @@ def test_no_slot_before_the_first_enqueue(board):
 
 @plain_only
 def test_hook_loads_with_glibc_2_28():
-    dump = subprocess.check_output(["objdump", "--private-headers", HOOK], text=True)
-    needed = set(re.findall(r"NEEDED +(\S+)", dump))
-    needed = {name for name in needed if not name.startswith("ld-linux")}  # glibc's loader
-    assert {"libc.so.6"} <= needed <= {"libc.so.6", "libdl.so.2", "libpthread.so.0"}
-    versions = re.findall(r"GLIBC_(\S+)", dump)
-    assert versions
-    for version in versions:
-        assert re.fullmatch(r"2(\.\d+)+", version) and int(version.split(".")[1]) <= 28, version
+    expect_only_glibc_2_28(HOOK)
