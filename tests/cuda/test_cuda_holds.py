@@ -77,10 +77,11 @@ def test_level_3_holds_a_large_copy(board):
     time.sleep(0.05)
     low.ask("go")
     board.wait_for(low.program, "held")
-    assert low.number("progress") == 0
+    time.sleep(0.2)  # far longer than the copy takes
+    assert low.number("pending")
     high.ask("rest")
-    until(lambda: low.number("progress"), "the copy runs")
-    assert low.check_launches()[0]["launches"] == 2
+    until(lambda: not low.number("pending"), "the copy has run")
+    assert low.check_launches()[0]["launches"] == 1
 
 
 def test_level_1_keeps_little_work_in_flight_even_alone(board):

@@ -152,16 +152,20 @@ void command_large_copies(void)
     MUST(cuMemFree_v2(second));
 }
 
-/* Starts a large copy from the device, whose first word shows as the rig's progress. */
+/* Starts a large copy from the device. */
 void command_download(void)
 {
     const size_t size = (size_t)32 << 20;
+    void *target;
     CUdeviceptr memory;
-    MUST(cuMemHostAlloc((void **)&rig->tallies, size, CU_MEMHOSTALLOC_DEVICEMAP));
-    memset(rig->tallies, 0, sizeof(struct tally));
+    MUST(cuMemHostAlloc(&target, size, 0));
     MUST(cuMemAlloc_v2(&memory, size));
-    LAUNCHED(cuMemsetD8_v2(memory, 1, sizeof(struct tally)));
-    MUST(cuCtxSynchronize());
     preempt();
-    LAUNCHED(cuMemcpyAsync((uintptr_t)rig->tallies, memory, size, rig->stream));
+    LAUNCHED(cuMemcpyAsync((uintptr_t)target, memory, size, rig->stream));
+}
+
+/* Prints 1 while the rig's stream has work. */
+void command_pending(void)
+{
+    printf("%d\n", cuStreamQuery(rig->stream) == CUDA_ERROR_NOT_READY);
 }
