@@ -34,21 +34,6 @@ static cede_status translate(const char *call, CUresult result)
     return cede_fail(CEDE_DEVICE_ERROR, "%s: %s", call, name);
 }
 
-/* Any thread may use a queue, whatever context it has current. Returns true if it must pop. */
-static bool push_context(const struct wrapped *wrapped)
-{
-    CUcontext current = NULL;
-    cede_cuda.cuCtxGetCurrent(&current);
-    return current != wrapped->handle && !cede_cuda.cuCtxPushCurrent_v2(wrapped->handle);
-}
-
-static void pop_context(bool pushed)
-{
-    CUcontext popped;
-    if (pushed)
-        cede_cuda.cuCtxPopCurrent_v2(&popped);
-}
-
 static cede_status ask(struct wrapped *wrapped, CUevent event, bool blocking)
 {
     struct cede_cuda_visit visit = cede_cuda_enter(wrapped->handle);
@@ -89,14 +74,14 @@ static void *record(void *native)
     pthread_mutex_lock(&wrapped->lock);
     CUevent event = wrapped->spare_count ? wrapped->spares[--wrapped->spare_count] : NULL;
     pthread_mutex_unlock(&wrapped->lock);
-    bool pushed = push_context(wrapped);
+    bool pushed = cede_cuda_push(wrapped->handle);
     if (!event && cede_cuda.cuEventCreate(&event, CU_EVENT_DISABLE_TIMING) != CUDA_SUCCESS)
         event = NULL;
     if (event && cede_cuda.cuEventRecord(event, wrapped->stream) != CUDA_SUCCESS) {
         release(wrapped, event);
         event = NULL;
     }
-    pop_context(pushed);
+    cede_cuda_pop(pushed);
     return event;
 }
 
@@ -108,7 +93,7 @@ static cede_status launch(void *native, const struct cede_launch *launch, uint64
     for (uint32_t i = 0; i < launch->arg_count; i++)
         if (!launch->args[i])
             return cede_fail(CEDE_INVALID_ARGUMENT, "argument %u is null", i);
-    bool pushed = push_context(wrapped);
+    bool pushed = cede_cuda_push(wrapped->handle);
     struct cede_cuda_launch scheduled;
     cede_cuda_launch_begin(&scheduled, wrapped->stream,
                            (struct cede_work){launch->kernel, cede_launch_blocks(launch)},
@@ -121,7 +106,7 @@ static cede_status launch(void *native, const struct cede_launch *launch, uint64
     if (result == CUDA_SUCCESS && flags & CEDE_LAUNCH_MARKED)
         cede_marks_add(&wrapped->marks, id, record(wrapped));
     cede_cuda_launch_end(&scheduled, result == CUDA_SUCCESS);
-    pop_context(pushed);
+    cede_cuda_pop(pushed);
     return translate("cuLaunchKernel", result);
 }
 
@@ -154,9 +139,9 @@ static void set_priority(void *native, int priority)
 {
     struct wrapped *wrapped = native;
     int least = 0, greatest = 0;
-    bool pushed = push_context(wrapped);
+    bool pushed = cede_cuda_push(wrapped->handle);
     cede_cuda.cuCtxGetStreamPriorityRange(&least, &greatest);
-    pop_context(pushed);
+    cede_cuda_pop(pushed);
     int own = cede_lane_get_priority(cede_claim_lane(wrapped->lane->claim));
     int steps = MIN(MAX(priority - own, 0), CEDE_PRIORITY_HIGH);
     wrapped->priority_changed = true;
@@ -166,14 +151,14 @@ static void set_priority(void *native, int priority)
 static void destroy(void *native)
 {
     struct wrapped *wrapped = native;
-    bool pushed = push_context(wrapped);
+    bool pushed = cede_cuda_push(wrapped->handle);
     if (wrapped->priority_changed)
         set_stream_priority(wrapped, wrapped->first_priority);
     cede_cuda_rebind_stream(wrapped->stream);
     cede_marks_finish(&wrapped->marks);
     while (wrapped->spare_count)
         cede_cuda.cuEventDestroy_v2(wrapped->spares[--wrapped->spare_count]);
-    pop_context(pushed);
+    cede_cuda_pop(pushed);
     free(wrapped);
 }
 

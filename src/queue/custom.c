@@ -6,6 +6,8 @@
 #include "base/tuning.h"
 #include "queue/queue.h"
 
+#define NO_MORE_OPS "the back end has no ops for more"
+
 struct device {
     struct cede_entry entry;
     struct cede_claim_ops ops;
@@ -40,7 +42,7 @@ static struct cede_claim *get_claim(const struct cede_backend *backend, const ch
         snprintf(device->api, sizeof device->api, "%s", backend->name);
         device->ops = (struct cede_claim_ops){.api = device->api,
                                               .level = level_of(backend),
-                                              .limit = "the back end has no ops for more",
+                                              .limit = NO_MORE_OPS,
                                               .poll = poll_device,
                                               .poll_ns = CEDE_POLL_NS};
         device->claim = cede_claim_create(&device->ops, device, &identity);
@@ -81,7 +83,7 @@ cede_status cede_queue_create(const struct cede_backend *backend, void *native, 
         .backend = backend,
         .native = native,
         .best_level = level_of(backend),
-        .limit = "the back end has no ops for more",
+        .limit = NO_MORE_OPS,
     };
     for (; !cede_level_is_allowed(plan.best_level); plan.best_level--)
         plan.limit = CEDE_LEVEL_CAPPED;

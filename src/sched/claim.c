@@ -75,20 +75,20 @@ void cede_claim_decide(struct cede_claim *claim)
 
     uint64_t now_ns = cede_now_ns();
     struct cede_slot *slot = &claim->seat.slot;
-    cede_hunger_update(&claim->hunger, claim->blocked, now_ns);
-    struct cede_snapshot snapshot = {slot->program, claim->hunger.since_ns, claim->seat.programs,
-                                     claim->seat.program_count};
+    cede_hunger_update(&claim->own.hunger, claim->own.blocked, now_ns);
+    struct cede_snapshot snapshot = {slot->program, claim->own.hunger.since_ns,
+                                     claim->seat.programs, claim->seat.program_count};
     struct cede_verdict verdict = cede_policy_priority(&snapshot, now_ns);
     bool did_block = atomic_exchange(&claim->blocks, verdict.blocks);
     bool moved = slot->program.priority != old_priority;
     if (moved || (news && (did_block || verdict.blocks)))
         cede_seat_ring(&claim->seat, moved);
 
-    bool hold = verdict.hold && claim->wanting && !claim->lifted;
-    claim->blocked = verdict.blocked && claim->wanting;
+    bool holdable = claim->wanting && !claim->lifted, hold = verdict.hold && holdable;
+    claim->own.blocked = verdict.blocked && claim->wanting;
     claim->own.outranked = verdict.outranked;
     claim->others_wait = verdict.awaited;
-    apply(claim, hold, verdict.hold_copies && claim->wanting && !claim->lifted, verdict.slice_us);
+    apply(claim, hold, verdict.hold_copies && holdable, verdict.slice_us);
     if (slot->held != hold) {
         slot->held = hold;
         cede_seat_publish(&claim->seat);

@@ -33,14 +33,13 @@ struct cede_claim {
     pthread_mutex_t lock;   /* guards the rest */
     pthread_cond_t changed; /* a hold has ended, or the watcher has something new to do */
     struct cede_seat seat;
-    bool wanting, blocked, lifted, others_wait, process_requested;
+    bool wanting, lifted, others_wait, process_requested;
     int requests, drains;
     uint64_t drain_since_ns;
     uint64_t warm_until_ns, launches_at_request;
     bool gone;                /* it has let go */
     bool watch_again;         /* a hold has ended since the watcher last looked */
     uint64_t watch_period_ns; /* what the watcher is now keeping to */
-    struct cede_hunger hunger;
     uint64_t wanting_since_ns;
     uint64_t decide_at_ns, rescan_at_ns;
     uint64_t launches_seen, launches_seen_ns;

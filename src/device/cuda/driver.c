@@ -23,22 +23,31 @@ bool cede_cuda_identify(CUdevice device, struct cede_identity *identity_out)
            CUDA_SUCCESS;
 }
 
+bool cede_cuda_push(CUcontext context)
+{
+    CUcontext current = NULL;
+    cede_cuda.cuCtxGetCurrent(&current);
+    return context && context != current && cede_cuda.cuCtxPushCurrent_v2(context) == CUDA_SUCCESS;
+}
+
+void cede_cuda_pop(bool pushed)
+{
+    CUcontext popped;
+    if (pushed)
+        cede_cuda.cuCtxPopCurrent_v2(&popped);
+}
+
 struct cede_cuda_visit cede_cuda_enter(CUcontext context)
 {
     struct cede_cuda_visit visit = {.mode = CU_STREAM_CAPTURE_MODE_RELAXED};
     cede_cuda.cuThreadExchangeStreamCaptureMode(&visit.mode);
-    CUcontext current = NULL;
-    cede_cuda.cuCtxGetCurrent(&current);
-    visit.pushed =
-        context && context != current && cede_cuda.cuCtxPushCurrent_v2(context) == CUDA_SUCCESS;
+    visit.pushed = cede_cuda_push(context);
     return visit;
 }
 
 void cede_cuda_leave(struct cede_cuda_visit visit)
 {
-    CUcontext popped;
-    if (visit.pushed)
-        cede_cuda.cuCtxPopCurrent_v2(&popped);
+    cede_cuda_pop(visit.pushed);
     cede_cuda.cuThreadExchangeStreamCaptureMode(&visit.mode);
 }
 

@@ -24,6 +24,10 @@ const char *cede_cuda_load(void *library, cede_dlsym_fn *look_up);
 /* A MIG instance is a device of its own. */
 bool cede_cuda_identify(CUdevice device, struct cede_identity *identity_out);
 
+/* Makes a context current, unless it is NULL or current already. Pass the result to pop. */
+bool cede_cuda_push(CUcontext context);
+void cede_cuda_pop(bool pushed);
+
 /* A visit lets this thread make calls on behalf of cede: in a given context, and without breaking
  * a stream capture that some thread has begun in global mode. NULL keeps the current context. */
 struct cede_cuda_visit {
