@@ -4,27 +4,24 @@ find_path(OPENCL_HEADERS CL/cl_layer.h REQUIRED)
 # The build tree has the layout of an installed prefix, and cede finds its parts from its own path.
 set(private_dir lib/cede)
 
+# Sets a variable to the C files under some folders.
+function(sources variable)
+  list(TRANSFORM ARGN APPEND /*.c)
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS ${ARGN})
+  set(${variable} ${files} PARENT_SCOPE)
+endfunction()
+
 # Everything here may load into a user's process, so it needs libc alone.
-add_library(cede-core STATIC
-  base/dl.c base/settings.c base/table.c base/text.c base/thread.c
-  board/board.c board/seat.c board/slot.c
-  device/identity.c device/cuda/driver.c device/nvidia/channels.c
-  device/opencl/errors.c device/opencl/identity.c
-  launch/durations.c launch/paces.c
-  policy/priority.c
-  sched/agent.c sched/claim.c sched/lane.c sched/request.c sched/rhythm.c
-  sched/cuda.c sched/cuda_context.c sched/cuda_stream.c sched/cuda_window.c
-  sched/opencl.c sched/opencl_queues.c sched/opencl_user_events.c sched/opencl_window.c
-  slice/device.c slice/event.c slice/grid.c slice/launch.c slice/prelude.c slice/probe.c
-  slice/program.c)
+sources(core base board device launch memory policy sched slice)
+add_library(cede-core STATIC ${core})
 target_include_directories(cede-core SYSTEM PUBLIC ${OPENCL_HEADERS})
 target_compile_options(cede-core PUBLIC -fvisibility=hidden -fno-plt)
 target_link_libraries(cede-core PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 
 # The API is in both libraries. Under `cede run` the preloaded copy is the one in use.
-add_library(cede-queue OBJECT
-  queue/api.c queue/cuda.c queue/custom.c queue/dispatch.c queue/error.c queue/handles.c
-  queue/host.c queue/launch.c queue/marks.c queue/opencl.c)
+sources(queue queue)
+list(FILTER queue EXCLUDE REGEX "/linked\\.c$")
+add_library(cede-queue OBJECT ${queue})
 target_link_libraries(cede-queue PRIVATE cede-core)
 
 add_library(cede-library SHARED queue/linked.c)
@@ -35,7 +32,8 @@ target_link_options(cede-library PRIVATE
 set_target_properties(cede-library PROPERTIES OUTPUT_NAME cede EXPORT_NAME cede SOVERSION 0
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
-add_library(cede-hook MODULE hook/cuda.c hook/libc.c hook/opencl.c)
+sources(hook hook tools)
+add_library(cede-hook MODULE ${hook})
 target_link_libraries(cede-hook PRIVATE cede-queue cede-core)
 target_link_options(cede-hook PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/hook/exports.map,-Bsymbolic,-z,nodelete)
@@ -51,11 +49,12 @@ if(NOT CEDE_SANITIZE)
   endforeach()
 endif()
 
-add_executable(cede-load load/cuda.c load/main.c load/opencl.c)
+sources(load load)
+add_executable(cede-load ${load})
 target_link_libraries(cede-load PRIVATE cede-core)
 
-add_executable(cede
-  cli/demo.c cli/doctor.c cli/listing.c cli/load.c cli/main.c cli/nvml.c cli/ps.c cli/run.c)
+sources(cli cli)
+add_executable(cede ${cli})
 target_compile_definitions(cede PRIVATE CEDE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(cede PRIVATE cede-core PkgConfig::JANSSON)
 

@@ -12,22 +12,6 @@
 #include "base/hash.h"
 #include "base/text.h"
 
-/* Not strtol: new headers rename it to a function that glibc 2.28 lacks. */
-bool cede_parse_integer(const char *text, int lowest, int highest, int *value_out)
-{
-    int sign = *text == '-' ? -1 : 1, value = 0;
-    text += *text == '-' || *text == '+';
-    do {
-        if (*text < '0' || *text > '9' || value > INT_MAX / 100)
-            return false;
-        value = value * 10 + (*text - '0');
-    } while (*++text);
-    if (sign * value < lowest || sign * value > highest)
-        return false;
-    *value_out = sign * value;
-    return true;
-}
-
 static const char *parse_priority(const char *text, struct cede_settings *settings)
 {
     int value = 0;
@@ -38,7 +22,65 @@ static const char *parse_priority(const char *text, struct cede_settings *settin
     else if (strcasecmp(text, "normal") != 0 &&
              !cede_parse_integer(text, -CEDE_PRIORITY_LIMIT, CEDE_PRIORITY_LIMIT, &value))
         return "low, normal, high or a whole number from -1000 to 1000";
-    settings->priority = value;
+    settings->terms.priority = value;
+    return NULL;
+}
+
+static bool is_none(const char *text)
+{
+    return !strcasecmp(text, "none");
+}
+
+static const char *parse_share(const char *text, struct cede_settings *settings)
+{
+    char digits[16];
+    int value = 0;
+    size_t length = strlen(text);
+    snprintf(digits, sizeof digits, "%.*s", (int)length - (length && text[length - 1] == '%'),
+             text);
+    if (!is_none(text) &&
+        (length >= sizeof digits || !cede_parse_integer(digits, 1, CEDE_SHARE_MAX, &value)))
+        return "a whole number from 1 to 10000, or none";
+    settings->terms.share = (uint32_t)value;
+    return NULL;
+}
+
+static const char *parse_fraction(const char *text, uint32_t *ppm_out)
+{
+    uint64_t ppm = 0;
+    if (!is_none(text) &&
+        (!cede_parse_percentage(text, &ppm) || ppm < CEDE_WHOLE_PPM / 1000 || ppm > CEDE_WHOLE_PPM))
+        return "a percentage from 0.1% to 100%, such as 30%, or none";
+    *ppm_out = (uint32_t)ppm;
+    return NULL;
+}
+
+static const char *parse_limit(const char *text, struct cede_settings *settings)
+{
+    return parse_fraction(text, &settings->terms.limit_ppm);
+}
+
+static const char *parse_reserve(const char *text, struct cede_settings *settings)
+{
+    return parse_fraction(text, &settings->terms.reserve_ppm);
+}
+
+static const char *parse_deadline(const char *text, struct cede_settings *settings)
+{
+    uint64_t span_ns = 0;
+    if (!is_none(text) && (!cede_parse_duration(text, &span_ns) || span_ns < CEDE_US ||
+                           span_ns > CEDE_DEADLINE_MAX_NS))
+        return "a time from 1us to 24h with its unit, such as 20ms, or none";
+    settings->terms.deadline_ns = span_ns;
+    return NULL;
+}
+
+static const char *parse_memory(const char *text, struct cede_settings *settings)
+{
+    uint64_t size_bytes = 0;
+    if (!is_none(text) && (!cede_parse_size(text, &size_bytes) || size_bytes < 1 << 20))
+        return "a size of at least 1M, such as 8G or 512MiB, or none";
+    settings->memory_bytes = size_bytes;
     return NULL;
 }
 
@@ -68,8 +110,17 @@ static const char *parse_dir(const char *text, struct cede_settings *settings)
     return NULL;
 }
 
+static const char *parse_plugin(const char *text, struct cede_settings *settings)
+{
+    settings->plugin = text;
+    return *text ? NULL : "the path of a shared library";
+}
+
 static const char *parse_job(const char *text, struct cede_settings *settings)
 {
+    char pid[16];
+    snprintf(pid, sizeof pid, "%.*s", (int)strcspn(text, "-"), text);
+    cede_parse_integer(pid, 1, INT_MAX, &settings->job_pid);
     settings->job = cede_hash_text(text);
     return NULL;
 }
@@ -77,19 +128,51 @@ static const char *parse_job(const char *text, struct cede_settings *settings)
 const struct cede_setting cede_setting_table[CEDE_SETTING_COUNT] = {
     {"CEDE_PRIORITY", "priority", "low|normal|high|N",
      "Higher wins. low is -10, normal 0 (the default) and high 10.", parse_priority},
+    {"CEDE_SHARE", "share", "N",
+     "Its weight when busy jobs of equal priority divide a device. The default is 1.", parse_share},
+    {"CEDE_LIMIT", "limit", "PERCENT", "The most of a device's time that it gets, even alone.",
+     parse_limit},
+    {"CEDE_RESERVE", "reserve", "PERCENT",
+     "The least of a device's time that it gets, whatever its priority.", parse_reserve},
+    {"CEDE_DEADLINE", "deadline", "TIME",
+     "How soon its work is due, under the deadline and laxity policies.", parse_deadline},
+    {"CEDE_MEMORY", "memory", "SIZE",
+     "The most memory that it and its children may hold on each device.", parse_memory},
     {"CEDE_NAME", "name", "NAME", "What `cede ps` calls it. The default is the program's name.",
      parse_name},
     {"CEDE_LEVEL", "level", "auto|1|2|3",
      "The highest level of preemption to use. The default is the best that works.", parse_level},
     {"CEDE_DIR", "dir", "DIR",
      "The board on which programs meet. The default is /dev/shm/cede-UID.", parse_dir},
+    {"CEDE_PLUGIN", "plugin", "FILE",
+     "A shared library to load into the program, such as a policy of your own.", parse_plugin},
     {"CEDE_JOB", NULL, NULL, NULL, parse_job},
 };
+
+const struct cede_setting *cede_setting_find(const char *flag)
+{
+    for (int i = 0; i < CEDE_SETTING_COUNT; i++)
+        if (cede_setting_table[i].flag && !strcmp(cede_setting_table[i].flag, flag))
+            return &cede_setting_table[i];
+    return NULL;
+}
+
+const char *cede_terms_check(const struct cede_terms *terms)
+{
+    if (terms->priority < -CEDE_PRIORITY_LIMIT || terms->priority > CEDE_PRIORITY_LIMIT ||
+        terms->share > CEDE_SHARE_MAX || terms->limit_ppm > CEDE_WHOLE_PPM ||
+        terms->reserve_ppm > CEDE_WHOLE_PPM || terms->deadline_ns > CEDE_DEADLINE_MAX_NS)
+        return "a value is out of range";
+    if (terms->limit_ppm && terms->reserve_ppm > terms->limit_ppm)
+        return "the reserve is more than the limit";
+    return NULL;
+}
 
 bool cede_settings_load(struct cede_settings *settings_out)
 {
     *settings_out = (struct cede_settings){
         .job = cede_hash((uint64_t)getpid(), cede_now_ns()),
+        .job_pid = getpid(),
         .dir_is_default = true,
     };
     snprintf(settings_out->name, sizeof settings_out->name, "%s", program_invocation_short_name);
@@ -105,5 +188,10 @@ bool cede_settings_load(struct cede_settings *settings_out)
             good = false;
         }
     }
-    return good;
+    const char *fault = cede_terms_check(&settings_out->terms);
+    if (fault) {
+        cede_log("%s (--reserve, --limit)", fault);
+        settings_out->terms.reserve_ppm = 0;
+    }
+    return good && !fault;
 }

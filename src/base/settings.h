@@ -7,18 +7,40 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "base/clock.h"
+#include "base/quantity.h"
+
 #define CEDE_NAME_BYTES 128
 #define CEDE_LEVEL_AUTO 0
 #define CEDE_LEVEL_MAX 3
 #define CEDE_PRIORITY_LIMIT 1000
+#define CEDE_SHARE_MAX 10000
+#define CEDE_WHOLE_PPM 1000000
+#define CEDE_DEADLINE_MAX_NS (86400 * CEDE_S)
+
+/* The settings that can change while a job runs. Apart from the priority, 0 means none. */
+struct cede_terms {
+    uint64_t deadline_ns; /* from the moment that it has work */
+    int32_t priority;
+    uint32_t share; /* none counts as 1 beside a job that has one */
+    uint32_t limit_ppm, reserve_ppm;
+    uint32_t paused;
+    uint32_t unused;
+};
+
+/* Returns NULL, or why they are not acceptable. */
+const char *cede_terms_check(const struct cede_terms *terms);
 
 struct cede_settings {
-    int32_t priority;
-    uint32_t level; /* the highest to use, or CEDE_LEVEL_AUTO */
-    uint64_t job;   /* equal in all processes of one `cede run` */
+    struct cede_terms terms;
+    uint64_t memory_bytes; /* the job's cap on each device, or 0 */
+    uint32_t level;        /* the highest to use, or CEDE_LEVEL_AUTO */
+    uint64_t job;          /* equal in all processes of one `cede run` */
+    int32_t job_pid;       /* of the job's first process, in its own PID namespace */
     char name[CEDE_NAME_BYTES];
     char dir[PATH_MAX];
     bool dir_is_default;
+    const char *plugin; /* borrowed from the environment; NULL if none */
 };
 
 struct cede_setting {
@@ -30,11 +52,11 @@ struct cede_setting {
     const char *(*parse)(const char *text, struct cede_settings *settings);
 };
 
-#define CEDE_SETTING_COUNT 5
+#define CEDE_SETTING_COUNT 11
 extern const struct cede_setting cede_setting_table[CEDE_SETTING_COUNT];
 
-/* Reads a whole decimal number in a range. Leaves *value_out alone if text is anything else. */
-bool cede_parse_integer(const char *text, int lowest, int highest, int *value_out);
+/* The row of a flag, or NULL. */
+const struct cede_setting *cede_setting_find(const char *flag);
 
 /* Reads the variables; an empty one counts as unset. Logs each bad value, leaves the default in its
  * place and returns false. */

@@ -2,11 +2,27 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "base/fd.h"
+#include "base/hash.h"
 #include "base/text.h"
+
+static uint64_t process_token;
+
+static void draw_process_token(void)
+{
+    process_token = cede_hash(cede_hash(cede_now_ns(), (uint64_t)getpid()), (uintptr_t)&errno);
+}
+
+uint64_t cede_board_process_token(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, draw_process_token);
+    return process_token;
+}
 
 static struct cede_file_name file_name(const char *stem, const char *ending)
 {

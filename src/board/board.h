@@ -18,6 +18,10 @@ struct cede_file_name {
 struct cede_file_name cede_board_slot_name(const char *stem);
 struct cede_file_name cede_board_bell_name(const char *stem);
 
+/* The PROCESS part of this process's stems. It is unique across PID namespaces, and new after an
+ * exec. */
+uint64_t cede_board_process_token(void);
+
 /* Opens the directory, creating it if need be. Returns -1 with errno; EPERM means that the default
  * directory, which anyone could have made first, is not private to this user. */
 int cede_board_open(const struct cede_settings *settings);

@@ -21,14 +21,6 @@ enum {
     JOIN_TRIES = 8,
 };
 
-/* Unique across PID namespaces, and new after an exec. */
-static uint64_t process_token;
-
-static void draw_process_token(void)
-{
-    process_token = cede_hash(cede_hash(cede_now_ns(), (uint64_t)getpid()), (uintptr_t)&errno);
-}
-
 /* Opened for reading as well, so that a write never raises SIGPIPE. */
 static int open_bell(int dir_fd, const char *stem)
 {
@@ -117,12 +109,11 @@ static bool is_linked(int fd)
 /* A peer may take a new slot for a dead one before it is locked; then try another name. */
 static bool create_slot(struct cede_seat *seat)
 {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
     static atomic_uint serial;
-    pthread_once(&once, draw_process_token);
     for (int try = 0; try < JOIN_TRIES; try++) {
         snprintf(seat->stem, sizeof seat->stem, "%016" PRIx64 "-%016" PRIx64 "-%x",
-                 cede_hash_text(seat->slot.device), process_token, atomic_fetch_add(&serial, 1));
+                 cede_hash_text(seat->slot.device), cede_board_process_token(),
+                 atomic_fetch_add(&serial, 1));
         seat->slot_fd = cede_fd_hide(openat(seat->dir_fd, cede_board_slot_name(seat->stem).text,
                                             O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
         if (seat->slot_fd < 0)

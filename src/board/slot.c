@@ -10,7 +10,7 @@
 #define FORMAT UINT64_C(0x3130303065646563) /* "cede0001" */
 #define READ_TRIES 3
 
-_Static_assert(sizeof(struct cede_slot) == 544, "a new layout needs a new FORMAT");
+_Static_assert(sizeof(struct cede_slot) == 656, "a new layout needs a new FORMAT");
 
 static uint64_t checksum(const struct cede_slot *slot)
 {

@@ -7,12 +7,20 @@
 #include "policy/policy.h"
 
 #define CEDE_DEVICE_ID_BYTES 192
+#define CEDE_POLICY_NAME_BYTES 32
 
 struct cede_slot {
     uint64_t format; /* names the layout, in every version */
     struct cede_program program;
-    uint64_t launches;
-    int32_t pid; /* in its own PID namespace */
+    struct cede_terms terms; /* the job's, as this process now has them */
+    uint64_t orders_ns;      /* the stamp of the last orders that it took up */
+    uint64_t launches, preemptions;
+    uint64_t device_time_ns, held_ns;
+    uint64_t memory_cap_bytes;           /* 0 if none */
+    char policy[CEDE_POLICY_NAME_BYTES]; /* the one that it follows */
+    int32_t job_pid;
+    uint32_t throttled; /* it is held by its limit */
+    int32_t pid;        /* in its own PID namespace */
     uint32_t held;
     char api[8];
     char device[CEDE_DEVICE_ID_BYTES];

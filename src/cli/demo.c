@@ -146,7 +146,8 @@ static int run(const struct cede_settings *settings, bool json, char **operands)
     return good ? 0 : EXIT_FAILURE;
 }
 
-const struct cede_command cede_command_demo = {
+CEDE_COMMAND(demo) = {
+    .place = 100,
     .name = "demo",
     .summary = "measure what cede does on this machine",
     .usage = "",

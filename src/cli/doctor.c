@@ -108,7 +108,8 @@ static int run(const struct cede_settings *settings, bool json, char **operands)
     return healthy && count ? 0 : EXIT_FAILURE;
 }
 
-const struct cede_command cede_command_doctor = {
+CEDE_COMMAND(doctor) = {
+    .place = 90,
     .name = "doctor",
     .summary = "check the devices and the board",
     .usage = "",

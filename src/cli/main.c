@@ -10,14 +10,22 @@
 
 #define USAGE_STATUS 2
 #define FAILURE_STATUS 125
+#define OWN_OPTIONS_MAX 16
 
 enum {
     OPTION_JSON = 256,
-    OPTION_SETTING, /* plus its row */
+    OPTION_SETTING,                                   /* plus its row */
+    OPTION_OWN = OPTION_SETTING + CEDE_SETTING_COUNT, /* plus its index */
 };
 
-static const struct cede_command *const commands[] = {
-    &cede_command_run, &cede_command_ps, &cede_command_doctor, &cede_command_demo, NULL};
+extern struct cede_command __start_cede_commands[], __stop_cede_commands[];
+
+#define EACH_COMMAND(command)                                        \
+    for (const struct cede_command *command = __start_cede_commands; \
+         command < __stop_cede_commands; command++)
+
+#define EACH_OPTION(own, command) \
+    for (const struct cede_option *own = (command)->options; own && own->flag; own++)
 
 char *cede_cli_format(const char *format, ...)
 {
@@ -43,14 +51,21 @@ char *cede_cli_path(const char *relative)
     return cede_cli_format("%s/%s", dirname(dirname(self)), relative);
 }
 
+static int by_place(const void *left, const void *right)
+{
+    return ((const struct cede_command *)left)->place - ((const struct cede_command *)right)->place;
+}
+
 static void print_overview(FILE *to)
 {
+    qsort(__start_cede_commands, (size_t)(__stop_cede_commands - __start_cede_commands),
+          sizeof(struct cede_command), by_place);
     fputs("Usage: cede COMMAND [OPTIONS]\n\n"
           "Makes CUDA and OpenCL programs give way to more urgent ones on the same device.\n\n"
           "Commands:\n",
           to);
-    for (const struct cede_command *const *command = commands; *command; command++)
-        fprintf(to, "  %-8s%s\n", (*command)->name, (*command)->summary);
+    EACH_COMMAND (command)
+        fprintf(to, "  %-9s%s\n", command->name, command->summary);
     fputs("\nExamples:\n"
           "  cede run --priority low  -- python train.py\n"
           "  cede run --priority high -- python serve.py\n"
@@ -71,6 +86,12 @@ static void print_help(const struct cede_command *command)
 {
     printf("Usage: cede %s [OPTIONS]%s\n\n%s\nOptions:\n", command->name, command->usage,
            command->description);
+    EACH_OPTION (own, command) {
+        if (own->letter)
+            printf("  -%c,", own->letter);
+        printf("%*s--%s%s%s\n      %s\n", own->letter ? 1 : 2, "", own->flag,
+               own->placeholder ? " " : "", own->placeholder ? own->placeholder : "", own->help);
+    }
     for (int i = 0; i < CEDE_SETTING_COUNT; i++) {
         const struct cede_setting *row = &cede_setting_table[i];
         if (takes(command, row))
@@ -92,33 +113,63 @@ static bool set(const struct cede_setting *row, const char *text)
     return !expected && setenv(row->variable, text, 1) == 0;
 }
 
-static int run_command(const struct cede_command *command, int argc, char **argv)
+struct grammar {
+    struct option options[CEDE_SETTING_COUNT + OWN_OPTIONS_MAX + 3];
+    char letters[2 * OWN_OPTIONS_MAX + 4];
+};
+
+static int code_of(const struct cede_command *command, const struct cede_option *own)
 {
-    struct option options[CEDE_SETTING_COUNT + 3] = {{"help", no_argument, NULL, 'h'}};
-    struct option *next = options + 1;
+    return own->letter ? own->letter : OPTION_OWN + (int)(own - command->options);
+}
+
+static struct grammar grammar_of(const struct cede_command *command)
+{
+    struct grammar grammar = {.options = {{"help", no_argument, NULL, 'h'}}};
+    struct option *next = grammar.options + 1;
+    char *letter = stpcpy(grammar.letters, command->runs_program ? "+:h" : ":h");
     if (command->has_json)
         *next++ = (struct option){"json", no_argument, NULL, OPTION_JSON};
     for (int i = 0; i < CEDE_SETTING_COUNT; i++)
         if (takes(command, &cede_setting_table[i]))
             *next++ = (struct option){cede_setting_table[i].flag, required_argument, NULL,
                                       OPTION_SETTING + i};
+    EACH_OPTION (own, command) {
+        *next++ = (struct option){own->flag, own->placeholder ? required_argument : no_argument,
+                                  NULL, code_of(command, own)};
+        if (own->letter)
+            *letter++ = own->letter;
+        if (own->letter && own->placeholder)
+            *letter++ = ':';
+    }
+    return grammar;
+}
 
+static int run_command(const struct cede_command *command, int argc, char **argv)
+{
+    struct grammar grammar = grammar_of(command);
     bool json = false;
-    for (int at = optind, option; (option = getopt_long(argc, argv, "+:h", options, NULL)) != -1;
+    for (int at = optind, option;
+         (option = getopt_long(argc, argv, grammar.letters, grammar.options, NULL)) != -1;
          at = optind) {
         if (option == 'h') {
             print_help(command);
             return 0;
         }
         if (option == ':' || option == '?') {
+            while (argv[at][0] != '-')
+                at++; /* past operands */
             cede_log(option == ':' ? "%s needs a value; see `cede %s --help`"
                                    : "unknown option %s; see `cede %s --help`",
                      argv[at], command->name);
             return command->failure_status;
         }
-        if (option == OPTION_JSON)
-            json = true;
-        else if (!set(&cede_setting_table[option - OPTION_SETTING], optarg))
+        json |= option == OPTION_JSON;
+        EACH_OPTION (own, command)
+            if (option == code_of(command, own))
+                *own->value_out = own->placeholder ? optarg : "";
+        if (option >= OPTION_SETTING && option < OPTION_OWN &&
+            !set(&cede_setting_table[option - OPTION_SETTING], optarg))
             return command->failure_status;
     }
     if (!*command->usage && argv[optind]) {
@@ -146,12 +197,12 @@ static int dispatch(int argc, char **argv)
         print_overview(stdout);
         return 0;
     }
-    for (const struct cede_command *const *command = commands; *command; command++) {
-        if (strcmp(argv[1 + help], (*command)->name) != 0)
+    EACH_COMMAND (command) {
+        if (strcmp(argv[1 + help], command->name) != 0)
             continue;
         if (!help)
-            return run_command(*command, argc - 1, argv + 1);
-        print_help(*command);
+            return run_command(command, argc - 1, argv + 1);
+        print_help(command);
         return 0;
     }
     cede_log("unknown command '%s'; see `cede --help`", argv[1 + help]);

@@ -74,7 +74,8 @@ static int run(const struct cede_settings *settings, bool json, char **operands)
     return 0;
 }
 
-const struct cede_command cede_command_ps = {
+CEDE_COMMAND(ps) = {
+    .place = 20,
     .name = "ps",
     .summary = "list the programs under cede",
     .usage = "",

@@ -23,7 +23,7 @@ static void warn_of_unknown_variables(void)
 {
     for (char **entry = environ; *entry; entry++) {
         int length = (int)strcspn(*entry, "=");
-        bool known = strncmp(*entry, "CEDE_", 5) != 0;
+        bool known = strncmp(*entry, "CEDE_", 5) != 0 || !strncmp(*entry, "CEDE_TOOL_", 10);
         for (int i = 0; i < CEDE_SETTING_COUNT; i++) {
             const char *variable = cede_setting_table[i].variable;
             known |= !strncmp(*entry, variable, (size_t)length) && !variable[length];
@@ -56,6 +56,24 @@ static void prepend(const char *variable, const char *separators, const char *fi
         item = item[length] ? item + length + 1 : NULL;
     }
     export(variable, list);
+}
+
+/* The hook goes in front of it next, and so provides the API that it calls. */
+static bool install_plugin(const char *plugin)
+{
+    char path[PATH_MAX];
+    if (!plugin)
+        return true;
+    if (!realpath(plugin, path) || access(path, R_OK) != 0) {
+        cede_log("cannot read the plug-in %.700s: %m", plugin);
+        return false;
+    }
+    if (strpbrk(path, ": ")) {
+        cede_log("the dynamic loader cannot preload %.700s: use a path without : or spaces", path);
+        return false;
+    }
+    prepend("LD_PRELOAD", ": ", path);
+    return unsetenv("CEDE_PLUGIN") == 0;
 }
 
 static bool install_hook(void)
@@ -92,15 +110,14 @@ static bool prepare_board(const struct cede_settings *settings)
     return usable;
 }
 
-static int run(const struct cede_settings *settings, bool json, char **program)
+int cede_cli_exec(const struct cede_settings *settings, char **program)
 {
-    (void)json;
     if (!program[0]) {
         cede_log("no program to run; see `cede run --help`");
         return STATUS_FAILED;
     }
     warn_of_unknown_variables();
-    if (prepare_board(settings) && !install_hook())
+    if (prepare_board(settings) && !(install_plugin(settings->plugin) && install_hook()))
         return STATUS_FAILED;
     /* A new job, also inside another. */
     export("CEDE_JOB", cede_cli_format("%d-%" PRIx64, getpid(), settings->job));
@@ -112,7 +129,18 @@ static int run(const struct cede_settings *settings, bool json, char **program)
     return status;
 }
 
-const struct cede_command cede_command_run = {
+static int run(const struct cede_settings *settings, bool json, char **program)
+{
+    (void)json;
+    return cede_cli_exec(settings, program);
+}
+
+const char *const cede_cli_run_flags[] = {"priority", "share",  "limit", "reserve",
+                                          "deadline", "memory", "name",  "level",
+                                          "dir",      "plugin", NULL};
+
+CEDE_COMMAND(run) = {
+    .place = 10,
     .name = "run",
     .summary = "run a program at a priority",
     .usage = " -- PROGRAM [ARGS]",
@@ -124,7 +152,8 @@ const struct cede_command cede_command_run = {
     .examples = "  cede run --priority low -- python train.py\n"
                 "  cede run --priority high --name chat -- python serve.py --port 8000\n"
                 "  CEDE_PRIORITY=-20 cede run ./sweep.sh\n",
-    .flags = (const char *const[]){"priority", "name", "level", "dir", NULL},
+    .flags = cede_cli_run_flags,
+    .runs_program = true,
     .failure_status = STATUS_FAILED,
     .run = run,
 };

@@ -7,6 +7,8 @@
 
 #include "base/params.h"
 #include "device/cuda/driver.h"
+#include "hook/cuda_code.h"
+#include "hook/cuda_memory.h"
 #include "hook/hook.h"
 
 #define PER_THREAD_VERSION 7000 /* the first CUDA with per-thread streams */
@@ -66,11 +68,6 @@
     result = call;                        \
     cede_cuda_drain_end(begun)
 
-#define ACT_UNLOAD() UNLOAD_,
-#define UNLOAD_(call, ...) \
-    DRAIN_(call);          \
-    cede_cuda_note_unload()
-
 /* Makes a stream wait for work that may be another stream's. */
 #define ACT_DEPEND(stream, event) DEPEND_, STREAM(stream), event
 #define DEPEND_(call, stream, event)          \
@@ -113,21 +110,6 @@
 #define DESTROY_STREAM_(call, stream) \
     cede_cuda_forget_stream(stream);  \
     result = call
-
-/* Destroys a context: the one given, or for NULL one that cede cannot name. */
-#define ACT_DESTROY_CONTEXT(context) DESTROY_CONTEXT_, context
-#define DESTROY_CONTEXT_(call, context) \
-    cede_cuda_forget_context(context);  \
-    cede_cuda_teardown_begin();         \
-    result = call;                      \
-    cede_cuda_teardown_end(!context)
-
-/* Destroys a device's primary context if this was its last reference. */
-#define ACT_RELEASE_PRIMARY(device) RELEASE_PRIMARY_, device
-#define RELEASE_PRIMARY_(call, device) \
-    cede_cuda_teardown_begin();        \
-    result = call;                     \
-    cede_cuda_teardown_end(!cede_cuda_primary_lives(device))
 
 /* Returns a function, which may be one that has a wrapper. */
 #define ACT_LOOK_UP(name, function_out) LOOK_UP_, name, function_out

@@ -11,6 +11,7 @@
 
 #include "base/params.h"
 #include "hook/hook.h"
+#include "hook/opencl_memory.h"
 #include "sched/opencl_user_events.h"
 #include "slice/slice.h"
 

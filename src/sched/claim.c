@@ -167,7 +167,7 @@ static void join(struct cede_claim *claim, const struct cede_identity *device)
 {
     static atomic_flag warned = ATOMIC_FLAG_INIT;
     struct cede_slot slot = {
-        .program = {.job = settings.job, .priority = settings.priority},
+        .program = {.job = settings.job, .priority = settings.terms.priority},
         .pid = getpid(),
     };
     snprintf(slot.api, sizeof slot.api, "%s", claim->ops->api);
@@ -187,7 +187,7 @@ struct cede_claim *cede_claim_create(const struct cede_claim_ops *ops, void *bac
     *claim = (struct cede_claim){
         .own = {.claim = claim,
                 .level = capped ? settings.level : ops->level,
-                .priority = settings.priority},
+                .priority = settings.terms.priority},
         .limit = capped ? CEDE_LEVEL_CAPPED : ops->limit,
         .ops = ops,
         .backend = backend,

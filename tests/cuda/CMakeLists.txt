@@ -1,9 +1,9 @@
 include_directories(.)
 
 # The test driver has a directory to itself, which tests choose with LD_LIBRARY_PATH.
-add_library(test-driver SHARED
-  driver/capture.c driver/channels.c driver/context.c driver/device.c driver/engine.c
-  driver/event.c driver/kernels.c driver/launch.c driver/lookup.c driver/memory.c driver/stream.c)
+file(GLOB driver CONFIGURE_DEPENDS driver/*.c)
+list(FILTER driver EXCLUDE REGEX "/(module|nvml)\\.c$")
+add_library(test-driver SHARED ${driver})
 target_link_libraries(test-driver PRIVATE Threads::Threads)
 target_link_options(test-driver PRIVATE LINKER:-Bsymbolic)
 set_target_properties(test-driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1)

@@ -21,7 +21,7 @@ TEST(priorities_are_read_as_people_type_them)
     struct cede_settings settings;
     for (size_t i = 0; i < COUNT(cases); i++) {
         assert_true(load("CEDE_PRIORITY", cases[i].text, &settings));
-        assert_int_equal(settings.priority, cases[i].value);
+        assert_int_equal(settings.terms.priority, cases[i].value);
     }
 }
 
@@ -32,7 +32,7 @@ TEST(a_bad_value_fails_and_leaves_the_default)
     struct cede_settings settings;
     for (size_t i = 0; i < COUNT(priorities); i++) {
         assert_false(load("CEDE_PRIORITY", priorities[i], &settings));
-        assert_int_equal(settings.priority, 0);
+        assert_int_equal(settings.terms.priority, 0);
     }
     for (size_t i = 0; i < COUNT(levels); i++) {
         assert_false(load("CEDE_LEVEL", levels[i], &settings));
