@@ -1,4 +1,5 @@
-pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
+pkg_check_modules(CLI_LIBRARIES REQUIRED IMPORTED_TARGET
+  jansson libevent_core libevent_extra libzstd ncursesw)
 find_path(OPENCL_HEADERS CL/cl_layer.h REQUIRED)
 
 # The build tree has the layout of an installed prefix, and cede finds its parts from its own path.
@@ -56,7 +57,7 @@ target_link_libraries(cede-load PRIVATE cede-core)
 sources(cli cli)
 add_executable(cede ${cli})
 target_compile_definitions(cede PRIVATE CEDE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(cede PRIVATE cede-core PkgConfig::JANSSON)
+target_link_libraries(cede PRIVATE cede-core PkgConfig::CLI_LIBRARIES)
 
 set_target_properties(cede PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set_target_properties(cede-hook cede-load PROPERTIES
