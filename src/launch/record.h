@@ -1,0 +1,60 @@
+/* Makes records and hands them to the subscribers. A hook drafts one on its stack, opens it, calls
+ * the driver and closes it. */
+#ifndef CEDE_LAUNCH_RECORD_H
+#define CEDE_LAUNCH_RECORD_H
+
+#include <cede/record.h>
+#include <stdatomic.h>
+
+#include "device/identity.h"
+
+#define CEDE_ATTRIBUTE_BYTES ((size_t)72) /* of a CUlaunchAttribute */
+
+enum {
+    CEDE_WITH_TIMES = 1 << 30,
+    CEDE_WITH_RECORDS = 1 << 29,
+};
+
+/* What all subscribers want, together. 0 while there is none, which is all that a hook looks at. */
+extern atomic_uint cede_records_wanted;
+
+static inline bool cede_records_want(unsigned what)
+{
+    return __builtin_expect(atomic_load_explicit(&cede_records_wanted, memory_order_relaxed) & what,
+                            0);
+}
+
+bool cede_records_muted(void);
+
+/* Whether this thread's call is to be recorded. */
+static inline bool cede_recording(void)
+{
+    return cede_records_want(CEDE_WITH_RECORDS) && !cede_records_muted();
+}
+
+/* The device of that identity and API. NULL if memory is short. */
+const struct cede_record_device *cede_records_device(enum cede_api api, uint32_t index,
+                                                     const struct cede_identity *identity);
+
+uint32_t cede_records_new_queue_id(void);
+
+/* Copies a draft and all that it points to, gives it an id and its pointers, and calls `before`.
+ * Returns NULL if memory is short. */
+struct cede_record *cede_record_open(const struct cede_record *draft);
+
+/* Whether a subscriber that follows it wants its device times. */
+bool cede_record_wants_times(const struct cede_record *record);
+
+/* Calls `after`. The caller has set the members that come with that, and still has its reference.
+ */
+void cede_record_close(struct cede_record *record);
+
+void cede_record_report_times(const struct cede_record *record, struct cede_times times);
+
+/* What the public functions of the same purpose are made of. */
+bool cede_records_add(const struct cede_subscriber *subscriber);
+bool cede_records_remove(const struct cede_subscriber *subscriber);
+const struct cede_record *cede_records_recall(const struct cede_record_device *device,
+                                              const uint64_t *id); /* NULL for the last */
+
+#endif
