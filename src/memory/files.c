@@ -1,0 +1,152 @@
+#include "memory/files.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/fd.h"
+#include "base/hash.h"
+#include "memory/tuning.h"
+
+#define SAFELY (O_NONBLOCK | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC)
+
+/* A tally can be swept by those who may only read it. A ledger has many users, and its name is used
+ * again, so two must not sweep it at once. */
+static const struct kind {
+    const char *ending;
+    mode_t mode;
+    short use_lock, sweep_lock;
+    int sweep_access;
+} kinds[] = {
+    [CEDE_MEMORY_TALLY] = {".tally", 0644, F_WRLCK, F_RDLCK, O_RDONLY},
+    [CEDE_MEMORY_LEDGER] = {".ledger", 0600, F_RDLCK, F_WRLCK, O_RDWR},
+};
+
+bool cede_memory_file_lock(int fd, short type, uint64_t start, uint64_t length)
+{
+    struct flock lock = {.l_type = type, .l_start = (off_t)start, .l_len = (off_t)length};
+    return fcntl(fd, F_SETLK, &lock) == 0;
+}
+
+/* 0 unless it is a plain file with one name. */
+static uint64_t inode_of(int fd)
+{
+    struct stat status;
+    bool plain = cede_fd_stat(fd, &status) == 0 && S_ISREG(status.st_mode) && status.st_nlink == 1;
+    return plain ? status.st_ino : 0;
+}
+
+void cede_memory_file_init(struct cede_memory_file *file, enum cede_memory_file_kind kind,
+                           const char *device_id, uint64_t owner)
+{
+    *file = (struct cede_memory_file){.kind = kind, .dir_fd = -1, .fd = -1};
+    snprintf(file->name.text, sizeof file->name.text, "%016" PRIx64 "-%016" PRIx64 "%s",
+             cede_hash_text(device_id), owner, kinds[kind].ending);
+}
+
+/* Fails with EAGAIN if a sweep got in the way. */
+static bool try_open(struct cede_memory_file *file)
+{
+    const struct kind *kind = &kinds[file->kind];
+    struct stat status;
+    file->fd = cede_fd_hide(openat(file->dir_fd, file->name.text, O_RDWR | O_CREAT | SAFELY, 0600));
+    if (file->fd < 0)
+        return false;
+    int error = EEXIST;
+    if (!cede_memory_file_lock(file->fd, kind->use_lock, 0, 1))
+        error = errno;
+    else if ((file->inode = inode_of(file->fd)))
+        error = fchmod(file->fd, kind->mode) == 0 ? 0 : errno;
+    else if (cede_fd_stat(file->fd, &status) == 0 && !status.st_nlink)
+        error = EAGAIN;
+    if (error)
+        cede_fd_close(&file->fd);
+    errno = error;
+    return !error;
+}
+
+bool cede_memory_file_open(struct cede_memory_file *file, const struct cede_settings *settings)
+{
+    uint64_t deadline_ns = cede_deadline_ns(CEDE_SWEEP_PATIENCE_NS);
+    file->dir_fd = cede_board_open(settings);
+    while (file->dir_fd >= 0 && !try_open(file) && errno == EAGAIN && cede_timeout_ns(deadline_ns))
+        cede_sleep(CEDE_MEMORY_POLL_NS);
+    if (file->fd < 0)
+        cede_fd_close(&file->dir_fd);
+    return file->fd >= 0;
+}
+
+bool cede_memory_file_check(struct cede_memory_file *file)
+{
+    struct stat status;
+    if (file->fd < 0)
+        return false;
+    if (cede_fd_stat(file->fd, &status) != 0 || status.st_ino != file->inode)
+        file->fd = file->dir_fd = -1; /* the program has closed them, and may have reused them */
+    else if (!status.st_nlink)
+        cede_memory_file_close(file);
+    return file->fd >= 0;
+}
+
+static bool remove_if_unused(const struct kind *kind, int dir_fd, const char *name, int fd)
+{
+    if (!cede_memory_file_lock(fd, kind->sweep_lock, 0, 1))
+        return false;
+    if (inode_of(fd))
+        unlinkat(dir_fd, name, 0);
+    return true;
+}
+
+void cede_memory_file_leave(struct cede_memory_file *file)
+{
+    if (!cede_memory_file_check(file))
+        return;
+    /* Unlocking first means that of two who leave at once, the later finds it unused. */
+    cede_memory_file_lock(file->fd, F_UNLCK, 0, 1);
+    remove_if_unused(&kinds[file->kind], file->dir_fd, file->name.text, file->fd);
+}
+
+void cede_memory_file_close(struct cede_memory_file *file)
+{
+    cede_fd_close(&file->fd);
+    cede_fd_close(&file->dir_fd);
+}
+
+/* Other files in the directory are not cede's to remove. */
+static const struct kind *parse_name(const char *name, uint64_t *owner_out)
+{
+    static const char hex[] = "0123456789abcdef";
+    if (strspn(name, hex) != 16 || name[16] != '-' || strspn(name + 17, hex) != 16)
+        return NULL;
+    *owner_out = 0;
+    for (int i = 17; i < 33; i++)
+        *owner_out = *owner_out << 4 | (uint64_t)(strchr(hex, name[i]) - hex);
+    for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++)
+        if (!strcmp(name + 33, kinds[i].ending))
+            return &kinds[i];
+    return NULL;
+}
+
+void cede_memory_files_sweep(int dir_fd, const struct cede_memory_sweep *sweep)
+{
+    int fd = openat(dir_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *dir = fd < 0 ? NULL : fdopendir(fd);
+    if (!dir) {
+        cede_fd_close(&fd);
+        return;
+    }
+    for (struct dirent *entry = readdir(dir); entry; entry = readdir(dir)) {
+        uint64_t owner;
+        const struct kind *kind = parse_name(entry->d_name, &owner);
+        if (!kind || (sweep->is_own && sweep->is_own(owner)))
+            continue;
+        fd = openat(dir_fd, entry->d_name, kind->sweep_access | SAFELY);
+        if (fd >= 0 && !remove_if_unused(kind, dir_fd, entry->d_name, fd) && sweep->visit &&
+            kind == &kinds[CEDE_MEMORY_TALLY])
+            sweep->visit(fd, owner, sweep->data);
+        cede_fd_close(&fd);
+    }
+    closedir(dir);
+}
