@@ -37,7 +37,8 @@ struct cede_opencl_queue {
     struct cede_entry entry;
     struct cede_opencl_device *_Atomic device; /* NULL until the rest is set up */
     atomic_uint briefs_entering;
-    atomic_uint registering; /* callbacks being set, whose events a poll must not release */
+    atomic_uint
+        touching; /* callbacks being set and gates being opened: a poll must free no event */
 
     pthread_mutex_t lock; /* guards the rest; the driver's callbacks take it */
     const cl_icd_dispatch *cl;
@@ -73,6 +74,7 @@ void cede_opencl_window_follow(struct cede_opencl_queue *queue, struct cede_open
 
 /* Opens the gates that may open. Returns true if it also found the oldest command over. */
 bool cede_opencl_window_poll(struct cede_opencl_queue *queue);
+void cede_opencl_poll_all(void);
 
 /* Sets a gate and drops a reference to it. */
 void cede_opencl_open_gate(const cl_icd_dispatch *cl, cl_event gate);

@@ -13,6 +13,12 @@ static void poll_device(void *device)
             continue;
 }
 
+void cede_opencl_poll_all(void)
+{
+    CEDE_TABLE_EACH (struct cede_opencl_device, device, &devices)
+        poll_device(device);
+}
+
 void cede_opencl_note_wait(void)
 {
     CEDE_TABLE_EACH (struct cede_opencl_device, device, &devices)

@@ -3,13 +3,18 @@
 #include <pthread.h>
 
 #include "base/table.h"
-#include "sched/claim.h"
+#include "base/tuning.h"
+#include "sched/opencl_private.h"
 
 static atomic_int unset; /* with none, wait lists need no look */
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct cede_table awaited;
 static atomic_int awaited_count;
+
+/* Each side raises its own count and then reads the other's, so at least one sees the other. */
+static atomic_int failures, openings;
+static _Thread_local int own_openings; /* a gate may run the callback that sets the failure */
 
 static void forget(cl_event event)
 {
@@ -72,4 +77,35 @@ void cede_opencl_user_events_note(const cl_icd_dispatch *cl, cl_uint count, cons
 bool cede_opencl_user_events_awaited(void)
 {
     return awaited_count > 0;
+}
+
+void cede_opencl_failure_begin(void)
+{
+    failures++;
+    uint64_t deadline_ns = cede_now_ns() + CEDE_WINDOW_PATIENCE_NS;
+    while (openings > own_openings && !cede_forked && cede_now_ns() < deadline_ns)
+        cede_sleep(CEDE_WINDOW_POLL_NS);
+}
+
+void cede_opencl_failure_end(void)
+{
+    failures--;
+    if (!cede_forked)
+        cede_opencl_poll_all();
+}
+
+bool cede_opencl_opening_begin(void)
+{
+    openings++;
+    own_openings++;
+    if (!failures)
+        return true;
+    cede_opencl_opening_end();
+    return false;
+}
+
+void cede_opencl_opening_end(void)
+{
+    own_openings--;
+    openings--;
 }

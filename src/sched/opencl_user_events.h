@@ -14,4 +14,12 @@ void cede_opencl_user_events_note(const cl_icd_dispatch *cl, cl_uint count, cons
 
 bool cede_opencl_user_events_awaited(void);
 
+/* PoCL passes a user event's failure down a queue within the program's call, and ends a command
+ * twice if its gate opens just then. So the two exclude each other. A failure waits for the gates
+ * that are opening; a gate is told false, and stays shut until cede_opencl_failure_end. */
+void cede_opencl_failure_begin(void);
+void cede_opencl_failure_end(void);
+bool cede_opencl_opening_begin(void);
+void cede_opencl_opening_end(void);
+
 #endif

@@ -63,7 +63,8 @@ static void advance(struct cede_opencl_queue *queue)
 {
     for (;;) {
         struct cede_opencl_command *command = TAILQ_FIRST(&queue->waiting);
-        if (!command || (command->gate && !may_start(queue, command->unordered)))
+        if (!command || (command->gate &&
+                         !(may_start(queue, command->unordered) && cede_opencl_opening_begin())))
             return;
         cl_event gate = command->gate;
         const cl_icd_dispatch *cl = queue->cl;
@@ -71,8 +72,11 @@ static void advance(struct cede_opencl_queue *queue)
         TAILQ_REMOVE(&queue->waiting, command, link);
         start(queue, command);
         if (gate) {
+            queue->touching++;
             pthread_mutex_unlock(&queue->lock);
             cede_opencl_open_gate(cl, gate);
+            cede_opencl_opening_end();
+            queue->touching--;
             pthread_mutex_lock(&queue->lock);
         }
     }
@@ -151,7 +155,7 @@ bool cede_opencl_window_poll(struct cede_opencl_queue *queue)
     advance(queue);
     const cl_icd_dispatch *cl = queue->cl;
     struct cede_opencl_command *oldest = TAILQ_FIRST(&queue->flying);
-    cl_event event = oldest && !queue->registering ? oldest->event : NULL;
+    cl_event event = oldest && !queue->touching ? oldest->event : NULL;
     bool polled = event && oldest->polled;
     if (event)
         cl->clRetainEvent(event);
@@ -256,10 +260,10 @@ void cede_opencl_window_follow(struct cede_opencl_queue *queue, struct cede_open
         cede_opencl_note_wait(); /* it may have been a blocking call */
         return;
     }
-    queue->registering++;
+    queue->touching++;
     pthread_mutex_unlock(&queue->lock);
     cl_int error = cl->clSetEventCallback(event, CL_COMPLETE, on_finished, queue);
     if (error != CL_SUCCESS)
         on_finished(event, error, queue);
-    queue->registering--;
+    queue->touching--;
 }

@@ -4,12 +4,14 @@
  *
  *   unknown    is not PoCL 3.1           narrow     cuts global offsets down to 32 bits
  *   nvidia     has NVIDIA's vendor id    stingy     refuses the 3rd to the 5th slice
- *   broken     refuses from the 3rd slice on */
+ *   broken     refuses from the 3rd slice on
+ *   slow       takes long to fail a user event, and aborts if another is set meanwhile */
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "layer.h"
 
@@ -74,7 +76,22 @@ static cl_int CL_API_CALL device_info(cl_device_id device, cl_device_info what, 
     return status;
 }
 
-cl_icd_dispatch own = {.clEnqueueNDRangeKernel = launch,
+static cl_int CL_API_CALL set_user_event(cl_event event, cl_int status)
+{
+    static atomic_int failing;
+    const bool fails = status < 0 && is("slow");
+    if (failing)
+        abort();
+    failing += fails;
+    const cl_int result = next->clSetUserEventStatus(event, status);
+    if (fails)
+        usleep(100000); /* several heartbeats */
+    failing -= fails;
+    return result;
+}
+
+cl_icd_dispatch own = {.clSetUserEventStatus = set_user_event,
+                       .clEnqueueNDRangeKernel = launch,
                        .clGetPlatformInfo = platform_info,
                        .clGetDeviceInfo = device_info};
 

@@ -4,6 +4,7 @@ import select
 
 import pytest
 
+from harness import foreign
 from opencl import actors
 
 each_level = pytest.mark.parametrize("level", [1, 2, 3], ids="level{}".format)
@@ -40,3 +41,10 @@ def test_scenario(board, scenario, level, company):
 @pytest.mark.parametrize("program", ["actor", "actor-dlsym", "actor-plugin"])
 def test_all_scenarios_by_each_route(board, program, route, level, company):
     play(board, actors.SCENARIOS, level, company, route=route, program=actors.BUILT / program)
+
+
+@each_level
+def test_no_gate_opens_while_a_failure_passes_down_a_queue(board, level):
+    command = [*actors.meddled("slow"), actors.ACTOR]
+    actor = board.start(*command, env=foreign(), priority="low", level=level)
+    assert actors.ask(actor, "user_event_fails") == actors.bare_answers()["user_event_fails"]
