@@ -8,6 +8,9 @@ struct CUlaunchAttribute_st {
     unsigned id;
     union {
         int cooperative;
+        struct {
+            unsigned x, y, z;
+        } clusterDim;
         uint64_t space[8];
     } value;
 };
@@ -28,9 +31,11 @@ enum {
     CUDA_ERROR_STREAM_CAPTURE_INVALIDATED = 901,
     CUDA_ERROR_STREAM_CAPTURE_IMPLICIT = 906,
     CUDA_ERROR_CAPTURED_EVENT = 907,
+    CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES = 8,
     CU_GET_PROC_ADDRESS_SUCCESS = 0,
     CU_GET_PROC_ADDRESS_SYMBOL_NOT_FOUND = 1,
     CU_GET_PROC_ADDRESS_VERSION_NOT_SUFFICIENT = 2,
+    CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION = 4,
     CU_LAUNCH_ATTRIBUTE_COOPERATIVE = 2,
     CU_MEMHOSTALLOC_DEVICEMAP = 2,
     CU_STREAM_CAPTURE_MODE_GLOBAL = 0,

@@ -21,4 +21,13 @@ static inline uint32_t fold(uint32_t hash, uint32_t value, uint32_t shape)
     return hash * 31 + value + shape;
 }
 
+/* gather(table, uint32_t salt) is in ../capture/gather.ptx, which describes it. */
+#define GATHER_SYMBOL "_Z6gather5tablej"
+
+struct table {
+    uint32_t count;
+    uint32_t *const *rows;
+    uint32_t *out;
+};
+
 #endif

@@ -21,6 +21,8 @@
 enum {
     MAX_DEVICES = 4,
     MAX_CONTEXTS = 16,
+    MAX_PARAMETERS = 4,
+    MAX_FUNCTION_ATTRIBUTES = 16,
     CHANNELS = 8,
 };
 
@@ -52,7 +54,6 @@ struct CUctx_st {
     CUdevice device;
     unsigned retains;
     CUresult fault;
-    unsigned loaded_kernels;        /* a bit for each that has been launched */
     unsigned blocked_channels;      /* by waits for a value; once all are, nothing else runs */
     atomic_bool disabled[CHANNELS]; /* written by module.c */
 };
@@ -148,11 +149,35 @@ CUresult check_implicit_use(struct lane lane);
 void check_mapped(const void *address);
 
 /* kernels.c */
+struct globals {
+    uint32_t calls, weights[4], *cursor;
+    uint32_t bias; /* not a variable, but a constant in the code */
+};
 struct kernel {
     const char *name;
-    struct command (*prepare)(void **arguments, uint32_t shape);
+    struct command (*prepare)(void **arguments, uint32_t shape, struct globals *globals);
+    struct parameter {
+        size_t offset, size;
+    } parameters[MAX_PARAMETERS];
 };
-extern const struct kernel kernels[]; /* ends with a null name */
+struct global {
+    const char *name;
+    size_t offset, size;
+};
+extern const struct kernel kernels[]; /* these two end with a null name */
+extern const struct global globals[];
+void init_globals(struct globals *globals_out, const char *image);
+
+/* code.c. A CUkernel points to one of these too. */
+struct CUfunc_st {
+    const struct kernel *kernel;
+    struct code *code;
+    struct globals *globals;
+    CUfunction function; /* itself, unless it is a CUkernel */
+    int attributes[MAX_FUNCTION_ATTRIBUTES];
+    uint64_t loaded_in[MAX_CONTEXTS]; /* the life of each context that has launched it */
+};
+CUfunction function_of(CUfunction handle);
 
 #pragma GCC visibility pop
 

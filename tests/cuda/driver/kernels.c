@@ -1,4 +1,6 @@
 /* Host versions of the tests' kernels (../kernels.h), and of the one that cede itself launches. */
+#include <string.h>
+
 #include "driver.h"
 
 static bool run_step(struct command *command)
@@ -24,40 +26,84 @@ static bool run_fault(struct command *command)
     return true;
 }
 
+static bool run_gather(struct command *command)
+{
+    struct globals *module = command->target;
+    uint32_t *const *rows = command->source;
+    uint32_t *out = (uint32_t *)command->size;
+    uint32_t common = module->calls + *module->cursor + module->bias + command->mode;
+    for (uint32_t i = 0; i < command->value; i++)
+        out[i] += *rows[i] * module->weights[i % 4] + common;
+    module->calls++;
+    return true;
+}
+
 static bool run_nothing(struct command *command)
 {
     (void)command;
     return true;
 }
 
-static struct command step(void **arguments, uint32_t shape)
+static struct command step(void **arguments, uint32_t shape, struct globals *module)
 {
+    (void)module;
     return (struct command){run_step, .target = *(void **)arguments[0],
                             .value = *(uint32_t *)arguments[2],
                             .duration_ns = *(uint64_t *)arguments[3], .mode = shape};
 }
 
-static struct command await(void **arguments, uint32_t shape)
+static struct command await(void **arguments, uint32_t shape, struct globals *module)
 {
-    (void)shape;
+    (void)shape, (void)module;
     return (struct command){run_await, .target = *(void **)arguments[0],
                             .source = *(void **)arguments[1], .value = *(uint32_t *)arguments[2],
                             .size = *(uint64_t *)arguments[3]};
 }
 
-static struct command fault(void **arguments, uint32_t shape)
+static struct command fault(void **arguments, uint32_t shape, struct globals *module)
 {
-    (void)arguments, (void)shape;
+    (void)arguments, (void)shape, (void)module;
     return (struct command){.run = run_fault};
 }
 
-static struct command churn(void **arguments, uint32_t shape)
+static struct command churn(void **arguments, uint32_t shape, struct globals *module)
 {
-    (void)shape;
+    (void)shape, (void)module;
     uint64_t rounds = *(uint32_t *)arguments[1];
     return (struct command){run_nothing, .duration_ns = rounds * 10};
 }
 
+static struct command gather(void **arguments, uint32_t shape, struct globals *module)
+{
+    struct table table;
+    memcpy(&table, arguments[0], sizeof table);
+    return (struct command){run_gather,           .target = module,
+                            .source = table.rows, .size = (uintptr_t)table.out,
+                            .value = table.count, .mode = shape + *(uint32_t *)arguments[1]};
+}
+
 const struct kernel kernels[] = {
-    {"step", step}, {"await", await}, {"fault", fault}, {"churn", churn}, {NULL, NULL},
+    {"step", step, {{0, 8}, {8, 8}, {16, 4}, {24, 8}}},
+    {"await", await, {{0, 8}, {8, 8}, {16, 4}, {24, 8}}},
+    {"fault", fault, {{0, 8}, {8, 8}, {16, 4}, {24, 8}}},
+    {"churn", churn, {{0, 8}, {8, 4}}},
+    {GATHER_SYMBOL, gather, {{0, sizeof(struct table)}, {sizeof(struct table), 4}}},
+    {.name = NULL},
 };
+
+const struct global globals[] = {
+    {"calls", offsetof(struct globals, calls), 4},
+    {"weights", offsetof(struct globals, weights), 16},
+    {"cursor", offsetof(struct globals, cursor), 8},
+    {.name = NULL},
+};
+
+/* Only PTX is read, so other images have the bias that gather.ptx comes with. */
+void init_globals(struct globals *globals_out, const char *image)
+{
+    static const char line[] = "mov.u32 %bias, ";
+    const char *bias = image[0] == '/' ? strstr(image, line) : NULL;
+    *globals_out = (struct globals){.weights = {1, 2, 3, 4},
+                                    .cursor = &globals_out->weights[1],
+                                    .bias = bias ? strtoul(bias + strlen(line), NULL, 10) : 0};
+}
