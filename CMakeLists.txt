@@ -26,6 +26,7 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 
 add_subdirectory(src)
+add_subdirectory(src/policy)
 add_subdirectory(python)
 if(CEDE_TESTS)
   enable_testing()

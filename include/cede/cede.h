@@ -151,7 +151,12 @@ CEDE_CHECKED cede_status cede_queue_get_info(cede_queue queue, struct cede_queue
 CEDE_API cede_status cede_request_begin(void);
 CEDE_API cede_status cede_request_end(void);
 
-/* The same for one queue, at its priority, and so also against the other queues of the process. */
+/* A request that is due within_ns from now, at most a day, for the deadline and laxity policies.
+ * While any is open, the earliest stands in for `--deadline`. Pass its ticket to the end. */
+CEDE_CHECKED cede_status cede_deadline_begin(uint64_t within_ns, uint64_t *ticket_out);
+CEDE_API cede_status cede_deadline_end(uint64_t ticket);
+
+/* A request for one queue, at its priority, and so also against the other queues of the process. */
 CEDE_API cede_status cede_queue_request_begin(cede_queue queue);
 CEDE_API cede_status cede_queue_request_end(cede_queue queue);
 

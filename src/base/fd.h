@@ -3,6 +3,7 @@
 #define CEDE_BASE_FD_H
 
 #include <fcntl.h>
+#include <stdbool.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -30,6 +31,12 @@ static inline int cede_fd_stat(int fd, struct stat *status_out)
 {
     *status_out = (struct stat){0};
     return (int)syscall(SYS_fstat, fd, status_out);
+}
+
+static inline bool cede_fd_is_linked(int fd)
+{
+    struct stat status;
+    return cede_fd_stat(fd, &status) == 0 && status.st_nlink > 0;
 }
 
 #endif

@@ -10,7 +10,7 @@
 #define CEDE_HEARTBEAT_NS (20 * CEDE_MS)
 #define CEDE_LEASE_NS (70 * CEDE_MS)
 
-/* A busy program lists the board's directory this often, to clear out the dead and to rejoin a
+/* A busy program checks the board this often, to clear out the dead and to rejoin a
  * board that was deleted. Orderly arrivals and exits ring the doorbell instead. */
 #define CEDE_RESCAN_NS (250 * CEDE_MS)
 
@@ -30,6 +30,39 @@
 #define CEDE_SLICE_FLOOR_US 100
 #define CEDE_SLICE_SHARED_US 500
 #define CEDE_SLICE_LONG_US 16000
+
+/* Slices that divide a device by shares average the long one, where switching costs 1%. Outside
+ * this range they would be mostly switching, or delay others too long, and jobs take turns. */
+#define CEDE_SLICE_SHARE_MIN_US 1000
+#define CEDE_SLICE_SHARE_MAX_US 64000
+#define CEDE_SLICE_DRIVER_US 2048
+
+/* The average turn by shares, and the longest. Each ends in a handover of 0.2 to 1 ms. */
+#define CEDE_SHARE_TURN_NS (50 * CEDE_MS)
+#define CEDE_SHARE_TURN_MAX_NS (150 * CEDE_MS)
+
+/* The most device time that one job can owe another. It must cover a turn and the commands that run
+ * on past its end; more lets a job that has been using little keep the device for longer. */
+#define CEDE_SHARE_DEBT_NS (300 * CEDE_MS)
+
+/* How long a held program counts as running while its last commands end. One that takes longer may
+ * be waiting for an event, not using the device. */
+#define CEDE_OVERRUN_LIMIT_NS (250 * CEDE_MS)
+
+/* A limit or a reserve holds over spans of this length. Shorter costs more handovers. */
+#define CEDE_BUDGET_PERIOD_NS (100 * CEDE_MS)
+
+/* Where nobody waits for a program, its device time is sampled once a heartbeat. It counts as
+ * working if it has work or launches during a look this long. */
+#define CEDE_SAMPLE_LOOK_NS (100 * CEDE_US)
+
+/* Slack is worked out this often, and counts as gone when only a handover's worth is left. */
+#define CEDE_LAXITY_STEP_NS (5 * CEDE_MS)
+#define CEDE_LAXITY_MARGIN_NS (2 * CEDE_MS)
+
+/* A spell of work sinks a level after the first of these, and then at each fourfold to the last. */
+#define CEDE_FEEDBACK_FIRST_NS (5 * CEDE_MS)
+#define CEDE_FEEDBACK_LAST_NS (80 * CEDE_MS)
 
 /* A burst that lasts this long asks for the device to itself, before its long slice runs out. */
 #define CEDE_LONG_BURST_NS (10 * CEDE_MS)

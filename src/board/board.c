@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <inttypes.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
@@ -9,6 +10,10 @@
 #include "base/fd.h"
 #include "base/hash.h"
 #include "base/text.h"
+#include "board/orders.h"
+#include "board/roster.h"
+
+#define STEM_PART 17 /* 16 digits and a dash */
 
 static uint64_t process_token;
 
@@ -22,6 +27,13 @@ uint64_t cede_board_process_token(void)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, draw_process_token);
     return process_token;
+}
+
+void cede_board_stem(uint64_t device, uint64_t token, uint64_t serial,
+                     char stem_out[CEDE_STEM_BYTES])
+{
+    snprintf(stem_out, CEDE_STEM_BYTES, "%016" PRIx64 "-%016" PRIx64 "-%x", device, token,
+             (unsigned)serial);
 }
 
 static struct cede_file_name file_name(const char *stem, const char *ending)
@@ -77,7 +89,7 @@ static bool parse_stem(const char *name, char stem_out[CEDE_STEM_BYTES])
 {
     const char *hex = "0123456789abcdef";
     for (int part = 0; part < 2; part++) {
-        const char *digits = name + (ptrdiff_t)part * 17;
+        const char *digits = name + (ptrdiff_t)part * STEM_PART;
         if (strspn(digits, hex) != 16 || digits[16] != '-')
             return false;
     }
@@ -88,7 +100,7 @@ static bool parse_stem(const char *name, char stem_out[CEDE_STEM_BYTES])
     return true;
 }
 
-void cede_board_list(int dir_fd, void (*visit)(const char *stem, void *data), void *data)
+void cede_board_list_files(int dir_fd, void (*visit)(const char *name, void *data), void *data)
 {
     int fd = openat(dir_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     DIR *dir = fd < 0 ? NULL : fdopendir(fd);
@@ -96,16 +108,36 @@ void cede_board_list(int dir_fd, void (*visit)(const char *stem, void *data), vo
         cede_fd_close(&fd);
         return;
     }
-    char stem[CEDE_STEM_BYTES];
     for (struct dirent *entry = readdir(dir); entry; entry = readdir(dir))
-        if (parse_stem(entry->d_name, stem))
-            visit(stem, data);
+        visit(entry->d_name, data);
     closedir(dir);
+}
+
+struct visitor {
+    void (*visit)(const char *stem, void *data);
+    void *data;
+};
+
+static void visit_if_slot(const char *name, void *data)
+{
+    struct visitor *visitor = data;
+    char stem[CEDE_STEM_BYTES];
+    if (parse_stem(name, stem))
+        visitor->visit(stem, visitor->data);
+}
+
+void cede_board_list(int dir_fd, void (*visit)(const char *stem, void *data), void *data)
+{
+    cede_board_list_files(dir_fd, visit_if_slot, &(struct visitor){visit, data});
 }
 
 int cede_board_open_slot(int dir_fd, const char *stem)
 {
     const int flags = O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC;
+    char own[CEDE_STEM_BYTES];
+    cede_board_stem(0, cede_board_process_token(), 0, own);
+    if (!strncmp(stem + STEM_PART, own + STEM_PART, STEM_PART))
+        return -1;
     return cede_fd_hide(openat(dir_fd, cede_board_slot_name(stem).text, flags));
 }
 
@@ -126,4 +158,35 @@ void cede_board_remove(int dir_fd, const char *stem)
     /* The slot goes last, since it is by the slot that leftovers are found. */
     unlinkat(dir_fd, cede_board_bell_name(stem).text, 0);
     unlinkat(dir_fd, cede_board_slot_name(stem).text, 0);
+}
+
+static void remove_if_dead(const char *stem, void *dir_fd)
+{
+    int fd = cede_board_open_slot(*(int *)dir_fd, stem);
+    if (fd >= 0)
+        cede_board_check_owner(*(int *)dir_fd, stem, fd);
+    cede_fd_close(&fd);
+}
+
+void cede_board_sweep(int dir_fd, uint64_t own_job)
+{
+    cede_board_list(dir_fd, remove_if_dead, &dir_fd);
+    cede_orders_sweep(dir_fd, own_job);
+    cede_roster_sweep(dir_fd);
+}
+
+/* Opened for reading as well, so that a write never raises SIGPIPE. */
+int cede_board_open_bell(int dir_fd, const char *stem)
+{
+    const int flags = O_RDWR | O_NONBLOCK | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC;
+    int fd = cede_fd_hide(openat(dir_fd, cede_board_bell_name(stem).text, flags));
+    struct stat status;
+    if (fd >= 0 && (cede_fd_stat(fd, &status) != 0 || !S_ISFIFO(status.st_mode)))
+        cede_fd_close(&fd);
+    return fd;
+}
+
+void cede_board_ring(int bell_fd, enum cede_ring why)
+{
+    (void)!write(bell_fd, &(char){(char)why}, 1); /* a full bell has been rung already */
 }

@@ -15,6 +15,8 @@ struct cede_file_name {
     char text[CEDE_STEM_BYTES + sizeof ".slot"];
 };
 
+void cede_board_stem(uint64_t device, uint64_t token, uint64_t serial,
+                     char stem_out[CEDE_STEM_BYTES]);
 struct cede_file_name cede_board_slot_name(const char *stem);
 struct cede_file_name cede_board_bell_name(const char *stem);
 
@@ -33,11 +35,12 @@ bool cede_board_prepare(const struct cede_settings *settings);
 /* Logs why cede_board_open or a join failed, from errno, and what follows from that. */
 void cede_board_log_failure(const struct cede_settings *settings, const char *consequence);
 
-/* Calls visit with the stem of each slot. */
+/* Call visit with the name of each file, and with the stem of each slot. */
+void cede_board_list_files(int dir_fd, void (*visit)(const char *name, void *data), void *data);
 void cede_board_list(int dir_fd, void (*visit)(const char *stem, void *data), void *data);
 
-/* Opens another process's slot for reading, or returns -1. A process must not open its own:
- * closing any descriptor of a file drops the lock on it. */
+/* Opens another process's slot for reading. Returns -1 if it cannot, and for this process's own,
+ * since closing any descriptor of a file drops the lock on it. */
 int cede_board_open_slot(int dir_fd, const char *stem);
 
 /* Returns the PID of the slot's owner as this process sees it, or 0 if that is in a namespace that
@@ -45,5 +48,17 @@ int cede_board_open_slot(int dir_fd, const char *stem);
 pid_t cede_board_check_owner(int dir_fd, const char *stem, int slot_fd);
 
 void cede_board_remove(int dir_fd, const char *stem);
+
+/* Removes what ended programs have left. The caller's own job goes on, unless it passes 0. */
+void cede_board_sweep(int dir_fd, uint64_t own_job);
+
+enum cede_ring {
+    CEDE_RING_CHANGE = 'c',
+    CEDE_RING_ORDERS = 'o',
+};
+
+/* Returns -1 if it cannot, which the second accepts. */
+int cede_board_open_bell(int dir_fd, const char *stem);
+void cede_board_ring(int bell_fd, enum cede_ring why);
 
 #endif

@@ -8,8 +8,6 @@
 
 #include "board/board.h"
 
-#define CEDE_AT_ONCE_MAX 64
-
 struct cede_job_orders {
     uint64_t stamp_ns; /* newer orders have a larger one */
     uint64_t job;
@@ -35,5 +33,8 @@ bool cede_orders_read_job(int dir_fd, uint64_t job, uid_t owner,
 
 /* Gives the default policy unless there are valid orders. */
 struct cede_board_orders cede_orders_read_board(int dir_fd);
+
+/* Removes the orders of jobs that have ended. The caller's own job goes on, unless it passes 0. */
+void cede_orders_sweep(int dir_fd, uint64_t own_job);
 
 #endif

@@ -1,109 +1,142 @@
 #include "board/seat.h"
 
 #include <errno.h>
-#include <inttypes.h>
-#include <pthread.h>
 #include <stdatomic.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
-#include "base/clock.h"
 #include "base/fd.h"
-#include "base/hash.h"
 #include "base/text.h"
+#include "board/orders.h"
 
 enum {
-    RING_CHANGE = 'c',
-    RING_MEMBERS = 'm',
-    DEVICE_PART = 17,  /* bytes of a stem that name the device */
-    PROCESS_PART = 34, /* and those that name the device and the process */
     JOIN_TRIES = 8,
+    READ_TRIES = 3,
+    OPEN_BELLS_MAX = 32,  /* the descriptors are the program's; other bells are opened for a ring */
+    CHECKS_A_RESCAN = 32, /* each is a system call, under the lock that a first launch needs */
 };
 
-/* Opened for reading as well, so that a write never raises SIGPIPE. */
-static int open_bell(int dir_fd, const char *stem)
+static void stem_of(const struct cede_seat *seat, size_t index, char stem_out[CEDE_STEM_BYTES])
 {
-    const int flags = O_RDWR | O_NONBLOCK | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC;
-    int fd = cede_fd_hide(openat(dir_fd, cede_board_bell_name(stem).text, flags));
-    struct stat status;
-    if (fd >= 0 && (cede_fd_stat(fd, &status) != 0 || !S_ISFIFO(status.st_mode)))
-        cede_fd_close(&fd);
-    return fd;
+    const struct cede_peer *peer = &seat->peers[index];
+    cede_board_stem(seat->programs[index].device, peer->token, peer->serial, stem_out);
 }
 
-static void ring(struct cede_seat *seat, struct cede_peer *peer, char news)
+void cede_seat_ring(struct cede_seat *seat, const struct cede_program *program)
 {
-    if (peer->bell_fd < 0)
-        peer->bell_fd = open_bell(seat->dir_fd, peer->stem);
-    (void)!write(peer->bell_fd, &news, 1); /* a full bell has been rung already */
+    size_t index = (size_t)(program - seat->programs);
+    struct cede_peer *peer = &seat->peers[index];
+    if (peer->bell_fd < 0) {
+        char stem[CEDE_STEM_BYTES];
+        stem_of(seat, index, stem);
+        peer->bell_fd = cede_board_open_bell(seat->dir_fd, stem);
+        seat->open_bells += peer->bell_fd >= 0;
+    }
+    cede_board_ring(peer->bell_fd, CEDE_RING_CHANGE);
+    if (seat->open_bells > OPEN_BELLS_MAX) {
+        cede_fd_close(&peer->bell_fd);
+        seat->open_bells--;
+    }
 }
 
-static void ring_all(struct cede_seat *seat)
+/* The busy on other devices may care too, under some policies. */
+static void announce(struct cede_seat *seat)
 {
-    for (size_t i = 0; i < seat->peer_count; i++)
-        ring(seat, &seat->peers[i], RING_MEMBERS);
+    cede_seat_read(seat);
+    for (size_t i = 0; i < seat->program_count; i++)
+        if (seat->programs[i].device == seat->cell.program.device || seat->programs[i].want)
+            cede_seat_ring(seat, &seat->programs[i]);
 }
 
-static void drop_peer(struct cede_seat *seat, size_t index)
+static void forget(struct cede_seat *seat, size_t index)
 {
-    cede_fd_close(&seat->peers[index].slot_fd);
+    seat->open_bells -= seat->peers[index].bell_fd >= 0;
     cede_fd_close(&seat->peers[index].bell_fd);
-    seat->peers[index] = seat->peers[--seat->peer_count];
+    seat->programs[index] = (struct cede_program){0};
 }
 
-static bool make_room(struct cede_seat *seat)
+static bool grow(struct cede_seat *seat)
 {
-    if (seat->peer_count < seat->capacity)
-        return true;
-    size_t capacity = seat->capacity * 2 + 4;
-    struct cede_peer *peers = realloc(seat->peers, capacity * sizeof *peers);
+    size_t capacity = MIN(seat->capacity * 2 + 16, CEDE_CELLS_MAX);
+    void *cells =
+        capacity > seat->capacity ? realloc(seat->cells, capacity * sizeof *seat->cells) : NULL;
+    if (!cells)
+        return false;
+    seat->cells = cells;
+    void *peers = realloc(seat->peers, capacity * sizeof *seat->peers);
     if (!peers)
         return false;
     seat->peers = peers;
-    struct cede_program *programs = realloc(seat->programs, capacity * sizeof *programs);
+    void *programs = realloc(seat->programs, capacity * sizeof *seat->programs);
     if (!programs)
         return false;
     seat->programs = programs;
-    seat->capacity = capacity;
+    for (; seat->capacity < capacity; seat->capacity++) {
+        seat->peers[seat->capacity] = (struct cede_peer){.bell_fd = -1};
+        seat->programs[seat->capacity] = (struct cede_program){0};
+    }
     return true;
 }
 
-static void note_peer(const char *stem, void *data)
+/* Returns false if it was half written. */
+static bool take_cell(struct cede_seat *seat, size_t index)
 {
-    struct cede_seat *seat = data;
-    if (strncmp(stem, seat->stem, DEVICE_PART) != 0 || !strncmp(stem, seat->stem, PROCESS_PART))
-        return;
-    for (size_t i = 0; i < seat->peer_count; i++) {
-        if (!strcmp(seat->peers[i].stem, stem)) {
-            seat->peers[i].listed = true;
-            return;
+    static atomic_flag warned = ATOMIC_FLAG_INIT;
+    const struct cede_cell *cell = &seat->cells[index];
+    struct cede_peer *peer = &seat->peers[index];
+    enum cede_slot_status status = cede_cell_check(cell);
+    if (status == CEDE_SLOT_NOT_NOW && cell->checksum)
+        return false;
+    if (status == CEDE_SLOT_FOREIGN && !atomic_flag_test_and_set(&warned))
+        cede_log("ignoring part of %.700s/roster: it is corrupt or from another version of cede",
+                 seat->settings->dir);
+    bool counts = status == CEDE_SLOT_OK && !(cell->token == seat->cell.token &&
+                                              cell->program.device == seat->cell.program.device);
+    if (!counts || cell->token != peer->token || cell->serial != peer->serial)
+        forget(seat, index);
+    *peer = (struct cede_peer){cell->checksum, cell->token, cell->serial, peer->bell_fd};
+    if (counts) {
+        seat->programs[index] = cell->program;
+        seat->program_count = MAX(seat->program_count, index + 1);
+    }
+    return true;
+}
+
+void cede_seat_read(struct cede_seat *seat)
+{
+    static atomic_int barrier;
+    /* Orders the publish before the read. It pairs with the same line in each peer. */
+    atomic_exchange(&barrier, 0);
+
+    bool whole = !seat->roster;
+    for (int try = 0; try < READ_TRIES && !whole; try++) {
+        size_t count;
+        do
+            count = cede_roster_read(seat->roster, seat->cells, seat->capacity);
+        while (count == seat->capacity && grow(seat));
+        whole = true;
+        for (size_t i = 0; i < count; i++)
+            if (seat->cells[i].checksum != seat->peers[i].checksum && i != seat->cell_index)
+                whole &= take_cell(seat, i);
+    }
+    while (seat->program_count && !seat->programs[seat->program_count - 1].device)
+        seat->program_count--;
+}
+
+/* A dead process's cell stays as it is until it is taken again. Returns true if it found one. */
+static bool forget_the_dead(struct cede_seat *seat, size_t checks)
+{
+    bool found = false;
+    for (size_t left = MIN(checks, seat->program_count); left > 0; left--) {
+        size_t index = seat->next_to_check++ % seat->program_count;
+        if (seat->programs[index].device && seat->peers[index].token != seat->cell.token &&
+            cede_roster_is_abandoned(seat->roster, index)) {
+            forget(seat, index);
+            found = true;
         }
     }
-    int fd = make_room(seat) ? cede_board_open_slot(seat->dir_fd, stem) : -1;
-    if (fd < 0)
-        return;
-    struct cede_peer *peer = &seat->peers[seat->peer_count++];
-    *peer = (struct cede_peer){.slot_fd = fd, .bell_fd = -1, .listed = true};
-    snprintf(peer->stem, sizeof peer->stem, "%s", stem);
-}
-
-static void list_peers(struct cede_seat *seat)
-{
-    for (size_t i = 0; i < seat->peer_count; i++)
-        seat->peers[i].listed = false;
-    cede_board_list(seat->dir_fd, note_peer, seat);
-    for (size_t i = seat->peer_count; i-- > 0;) {
-        struct cede_peer *peer = &seat->peers[i];
-        if (!peer->listed || cede_board_check_owner(seat->dir_fd, peer->stem, peer->slot_fd) < 0)
-            drop_peer(seat, i);
-    }
-}
-
-static bool is_linked(int fd)
-{
-    struct stat status;
-    return cede_fd_stat(fd, &status) == 0 && status.st_nlink > 0;
+    return found;
 }
 
 /* A peer may take a new slot for a dead one before it is locked; then try another name. */
@@ -111,15 +144,14 @@ static bool create_slot(struct cede_seat *seat)
 {
     static atomic_uint serial;
     for (int try = 0; try < JOIN_TRIES; try++) {
-        snprintf(seat->stem, sizeof seat->stem, "%016" PRIx64 "-%016" PRIx64 "-%x",
-                 cede_hash_text(seat->slot.device), cede_board_process_token(),
-                 atomic_fetch_add(&serial, 1));
+        seat->cell.serial = atomic_fetch_add(&serial, 1);
+        cede_board_stem(seat->cell.program.device, seat->cell.token, seat->cell.serial, seat->stem);
         seat->slot_fd = cede_fd_hide(openat(seat->dir_fd, cede_board_slot_name(seat->stem).text,
                                             O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
         if (seat->slot_fd < 0)
             return false;
         struct flock lock = {.l_type = F_WRLCK};
-        if (fcntl(seat->slot_fd, F_SETLK, &lock) == 0 && is_linked(seat->slot_fd))
+        if (fcntl(seat->slot_fd, F_SETLK, &lock) == 0 && cede_fd_is_linked(seat->slot_fd))
             return true;
         int saved = errno;
         cede_board_remove(seat->dir_fd, seat->stem);
@@ -132,8 +164,30 @@ static bool create_slot(struct cede_seat *seat)
 static bool create_bell(struct cede_seat *seat)
 {
     if (mkfifoat(seat->dir_fd, cede_board_bell_name(seat->stem).text, 0600) == 0)
-        seat->bell_fd = open_bell(seat->dir_fd, seat->stem);
+        seat->bell_fd = cede_board_open_bell(seat->dir_fd, seat->stem);
     return seat->bell_fd >= 0;
+}
+
+static void stand_up(struct cede_seat *seat, uint64_t remaining_job)
+{
+    if (seat->slot_fd >= 0)
+        cede_board_remove(seat->dir_fd, seat->stem);
+    if (seat->roster) {
+        cede_seat_publish(seat, &(struct cede_program){0});
+        seat->cell.program = seat->slot.program;
+        announce(seat);
+        cede_roster_exit(seat->roster, seat->dir_fd, seat->cell_index);
+        cede_board_sweep(seat->dir_fd, remaining_job);
+    }
+    for (size_t i = 0; i < seat->capacity; i++) {
+        forget(seat, i);
+        seat->peers[i].checksum = 0;
+    }
+    seat->program_count = 0;
+    seat->roster = NULL;
+    cede_fd_close(&seat->bell_fd);
+    cede_fd_close(&seat->slot_fd);
+    cede_fd_close(&seat->dir_fd);
 }
 
 static bool sit_down(struct cede_seat *seat)
@@ -142,14 +196,18 @@ static bool sit_down(struct cede_seat *seat)
     /* Who may meet on a board is up to its directory's permissions, not to each program's umask. */
     if (seat->dir_fd < 0 || !create_slot(seat) || !create_bell(seat) ||
         fchmod(seat->slot_fd, 0644) != 0 || fchmod(seat->bell_fd, 0666) != 0 ||
-        !cede_slot_write(seat->slot_fd, &seat->slot)) {
+        !cede_slot_write(seat->slot_fd, &seat->slot) ||
+        !(seat->roster = cede_roster_enter(seat->dir_fd, &seat->cell_index)) ||
+        !cede_roster_write(seat->roster, seat->cell_index, &seat->cell)) {
         int saved = errno;
-        cede_seat_leave(seat);
+        stand_up(seat, seat->settings->job);
         errno = saved;
         return false;
     }
-    list_peers(seat);
-    ring_all(seat);
+    cede_board_sweep(seat->dir_fd, seat->settings->job);
+    cede_seat_read(seat);
+    forget_the_dead(seat, CEDE_CELLS_MAX);
+    announce(seat);
     return true;
 }
 
@@ -157,78 +215,64 @@ bool cede_seat_join(struct cede_seat *seat, const struct cede_settings *settings
                     const struct cede_slot *slot)
 {
     *seat = (struct cede_seat){
-        .settings = settings, .slot = *slot, .bell_fd = -1, .dir_fd = -1, .slot_fd = -1};
+        .settings = settings,
+        .slot = *slot,
+        .cell = {.token = cede_board_process_token(), .program = slot->program},
+        .bell_fd = -1,
+        .dir_fd = -1,
+        .slot_fd = -1,
+    };
     return sit_down(seat);
 }
 
 void cede_seat_leave(struct cede_seat *seat)
 {
-    if (seat->slot_fd >= 0) {
-        cede_board_remove(seat->dir_fd, seat->stem);
-        ring_all(seat);
-    }
-    while (seat->peer_count)
-        drop_peer(seat, 0);
-    seat->program_count = 0;
-    cede_fd_close(&seat->bell_fd);
-    cede_fd_close(&seat->slot_fd);
-    cede_fd_close(&seat->dir_fd);
+    stand_up(seat, 0);
 }
 
 void cede_seat_rescan(struct cede_seat *seat)
 {
-    bool seated = seat->slot_fd >= 0;
-    if (is_linked(seat->slot_fd) && is_linked(seat->bell_fd)) {
-        list_peers(seat);
+    bool seated = seat->roster;
+    if (seated && cede_fd_is_linked(seat->slot_fd) && cede_fd_is_linked(seat->bell_fd) &&
+        cede_roster_is_linked(seat->roster)) {
+        if (forget_the_dead(seat, CHECKS_A_RESCAN))
+            cede_board_sweep(seat->dir_fd, seat->settings->job);
         return;
     }
-    cede_seat_leave(seat);
+    stand_up(seat, seat->settings->job);
     if (!sit_down(seat) && seated)
         cede_board_log_failure(seat->settings, "; running unscheduled until it is back");
 }
 
-void cede_seat_publish(struct cede_seat *seat)
+/* If a write fails, the lease lapses. */
+void cede_seat_publish(struct cede_seat *seat, const struct cede_program *program)
 {
-    cede_slot_write(seat->slot_fd, &seat->slot); /* if it fails, the lease lapses */
+    if (!memcmp(program, &seat->cell.program, sizeof *program))
+        return;
+    seat->cell.program = *program;
+    if (seat->roster)
+        cede_roster_write(seat->roster, seat->cell_index, &seat->cell);
 }
 
-void cede_seat_read(struct cede_seat *seat)
+void cede_seat_report(struct cede_seat *seat)
 {
-    static atomic_flag warned = ATOMIC_FLAG_INIT;
-    static atomic_int barrier;
-    /* Orders the publish before the reads. It pairs with the same line in each peer. */
-    atomic_exchange(&barrier, 0);
-
-    seat->program_count = 0;
-    for (size_t i = 0; i < seat->peer_count; i++) {
-        struct cede_peer *peer = &seat->peers[i];
-        struct cede_slot slot;
-        enum cede_slot_status status = cede_slot_read(peer->slot_fd, &slot);
-        if (status == CEDE_SLOT_OK) {
-            peer->program = slot.program;
-            peer->readable = true;
-        } else if (status == CEDE_SLOT_FOREIGN && !atomic_flag_test_and_set(&warned)) {
-            cede_log("ignoring %.700s/%s.slot: it is corrupt or from another version of cede",
-                     seat->settings->dir, peer->stem);
-        }
-        if (peer->readable)
-            seat->programs[seat->program_count++] = peer->program;
-    }
+    cede_slot_write(seat->slot_fd, &seat->slot);
 }
 
-void cede_seat_ring(struct cede_seat *seat, bool all)
+bool cede_seat_read_slot(struct cede_seat *seat, const struct cede_program *peer,
+                         struct cede_slot *slot_out)
 {
-    for (size_t i = 0; i < seat->peer_count; i++) {
-        struct cede_peer *peer = &seat->peers[i];
-        if (all || (peer->program.want != CEDE_WANT_NOTHING &&
-                    peer->program.priority <= seat->slot.program.priority))
-            ring(seat, peer, RING_CHANGE);
-    }
+    char stem[CEDE_STEM_BYTES];
+    stem_of(seat, (size_t)(peer - seat->programs), stem);
+    int fd = cede_board_open_slot(seat->dir_fd, stem);
+    bool whole = fd >= 0 && cede_slot_read(fd, slot_out) == CEDE_SLOT_OK;
+    cede_fd_close(&fd);
+    return whole;
 }
 
 bool cede_seat_answer(struct cede_seat *seat)
 {
     char news[4096];
     ssize_t count = read(seat->bell_fd, news, sizeof news);
-    return count > 0 && memchr(news, RING_MEMBERS, (size_t)count);
+    return count > 0 && memchr(news, CEDE_RING_ORDERS, (size_t)count);
 }

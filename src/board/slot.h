@@ -1,13 +1,13 @@
-/* A slot is one small file in the board's directory, in which a process says what it wants of one
+/* A slot is one small file in the board's directory, in which a process reports its use of one
  * device. Only its owner writes it. Nobody maps it, since truncation would then raise SIGBUS. */
 #ifndef CEDE_BOARD_SLOT_H
 #define CEDE_BOARD_SLOT_H
 
 #include "base/settings.h"
-#include "policy/policy.h"
+#include "policy/program.h"
+#include "policy/registry.h"
 
 #define CEDE_DEVICE_ID_BYTES 192
-#define CEDE_POLICY_NAME_BYTES 32
 
 struct cede_slot {
     uint64_t format; /* names the layout, in every version */
@@ -34,6 +34,10 @@ enum cede_slot_status {
     CEDE_SLOT_NOT_NOW, /* empty or half written */
     CEDE_SLOT_FOREIGN, /* corrupt, or another version's */
 };
+
+/* For everything on the board that begins with a format and ends with a checksum. */
+void cede_board_seal(void *record, size_t size_bytes);
+enum cede_slot_status cede_board_check(const void *record, size_t size_bytes);
 
 /* Fills in format and checksum, and writes it. Returns false with errno. */
 bool cede_slot_write(int fd, struct cede_slot *slot);

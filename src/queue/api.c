@@ -3,6 +3,7 @@
 
 #include "base/settings.h"
 #include "base/tuning.h"
+#include "policy/registry.h"
 #include "queue/queue.h"
 #include "sched/request.h"
 
@@ -151,12 +152,35 @@ static cede_status unpaired(void)
 
 cede_status cede_request_begin(void)
 {
-    return cede_requests_count(1) ? CEDE_OK : unpaired();
+    return cede_requests_count(1, 0) ? CEDE_OK : unpaired();
 }
 
 cede_status cede_request_end(void)
 {
-    return cede_requests_count(-1) ? CEDE_OK : unpaired();
+    return cede_requests_count(-1, 0) ? CEDE_OK : unpaired();
+}
+
+cede_status cede_deadline_begin(uint64_t within_ns, uint64_t *ticket_out)
+{
+    if (!ticket_out || within_ns > CEDE_DEADLINE_MAX_NS)
+        return cede_fail(CEDE_INVALID_ARGUMENT,
+                         "ticket_out is null, or the deadline is over a day");
+    *ticket_out = cede_now_ns() + within_ns;
+    return cede_requests_count(1, *ticket_out) ? CEDE_OK
+                                               : cede_fail(CEDE_OUT_OF_RESOURCES, "out of memory");
+}
+
+cede_status cede_deadline_end(uint64_t ticket)
+{
+    return ticket && cede_requests_count(-1, ticket)
+               ? CEDE_OK
+               : cede_fail(CEDE_INVALID_ARGUMENT, "no open request has that ticket");
+}
+
+cede_status cede_policy_register(const struct cede_policy *policy)
+{
+    const char *fault = cede_policy_add(policy);
+    return fault ? cede_fail(CEDE_INVALID_ARGUMENT, "%s", fault) : CEDE_OK;
 }
 
 static cede_status count_request(cede_queue handle, int change)

@@ -31,6 +31,8 @@ static uint64_t watch_period_ns(const struct cede_claim *claim)
 {
     if (!claim->wanting)
         return CEDE_NEVER;
+    if (claim->overrun_until_ns)
+        return CEDE_POLL_NS;
     if (!claim->own.awaited || claim->own.held)
         return CEDE_HEARTBEAT_NS;
     /* Looking once in each linger, it sees the last one begin and so can end it on time. */
@@ -46,19 +48,47 @@ static bool should_warm(const struct cede_claim *claim)
            claim->launches == claim->launches_at_request && cede_now_ns() < claim->warm_until_ns;
 }
 
+/* A back end may skip a stream that has been launched on since its last poll, hence the two. */
+static bool sample(struct cede_claim *claim)
+{
+    uint64_t launches = claim->launches;
+    cede_sleep(CEDE_SAMPLE_LOOK_NS);
+    if (claim->unfinished)
+        claim->ops->poll(claim->backend);
+    return claim->unfinished || claim->launches != launches;
+}
+
+/* Asks the back end, without the lock. Returns true if the claim should decide. */
+static bool watch(struct cede_claim *claim, bool sampling)
+{
+    bool warm = should_warm(claim);
+    uint64_t overrun_until_ns = claim->overrun_until_ns;
+    pthread_mutex_unlock(&claim->lock);
+    if (warm)
+        claim->ops->warm(claim->backend);
+    if (claim->unfinished)
+        claim->ops->poll(claim->backend);
+    bool stopped = overrun_until_ns &&
+                   (cede_now_ns() >= overrun_until_ns || !claim->ops->overruns(claim->backend));
+    bool working = sampling && sample(claim);
+    pthread_mutex_lock(&claim->lock);
+
+    bool changed = sampling && working != claim->seen_working;
+    claim->seen_working ^= changed;
+    if (stopped && claim->overrun_until_ns == overrun_until_ns)
+        claim->overrun_until_ns = 0;
+    return cede_claim_end_if_idle(claim, cede_now_ns()) || stopped || changed;
+}
+
 static void *run_watcher(void *data)
 {
     struct cede_claim *claim = data;
     enter_thread(claim, "cede-watcher");
     while (!claim->leaving) {
-        bool warm = should_warm(claim);
-        pthread_mutex_unlock(&claim->lock);
-        if (warm)
-            claim->ops->warm(claim->backend);
-        if (claim->unfinished)
-            claim->ops->poll(claim->backend);
-        pthread_mutex_lock(&claim->lock);
-        if (cede_claim_end_if_idle(claim, cede_now_ns()))
+        bool sampling = cede_now_ns() >= claim->sample_at_ns;
+        if (sampling)
+            claim->sample_at_ns = cede_claim_next_sample_ns(claim, cede_now_ns());
+        if (watch(claim, sampling))
             cede_claim_decide(claim);
         if (claim->leaving || claim->watch_again) {
             claim->watch_again = false;
@@ -67,7 +97,10 @@ static void *run_watcher(void *data)
         claim->watch_period_ns = watch_period_ns(claim);
         uint64_t poll_ns = cede_deadline_ns(claim->watch_period_ns);
         uint64_t linger_ns = cede_claim_linger_end_ns(claim);
-        cede_cond_wait_until(&claim->changed, &claim->lock, MIN(poll_ns, linger_ns));
+        claim->sample_at_ns =
+            MIN(claim->sample_at_ns, cede_claim_next_sample_ns(claim, cede_now_ns()));
+        cede_cond_wait_until(&claim->changed, &claim->lock,
+                             MIN(MIN(poll_ns, linger_ns), claim->sample_at_ns));
         claim->watch_again = false;
     }
     while (!claim->gone)
@@ -98,6 +131,7 @@ static void look(struct cede_claim *claim, bool rung)
     bool rescan = (rung && cede_seat_answer(&claim->seat)) || now_ns >= claim->rescan_at_ns;
     if (rescan) {
         cede_seat_rescan(&claim->seat);
+        cede_claim_read_orders(claim);
         claim->rescan_at_ns = now_ns + CEDE_RESCAN_NS;
     }
     if (cede_claim_end_if_idle(claim, now_ns) || rung || rescan || now_ns >= claim->decide_at_ns)

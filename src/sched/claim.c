@@ -4,6 +4,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "base/hash.h"
 #include "base/shield.h"
 #include "base/text.h"
 #include "base/thread.h"
@@ -13,95 +14,6 @@
 #include "sched/request.h"
 
 static struct cede_settings settings;
-
-static bool is_timesliced(const struct cede_claim *claim)
-{
-    return claim->uses_channels && claim->own.level == 3;
-}
-
-void cede_claim_announce_release(struct cede_claim *claim)
-{
-    claim->watch_again = true;
-    pthread_cond_broadcast(&claim->changed);
-}
-
-static void apply(struct cede_claim *claim, bool hold, bool hold_copies, uint32_t slice_us)
-{
-    if (atomic_exchange(&claim->own.held, hold) && !hold)
-        cede_claim_announce_release(claim);
-    if (claim->ops->hold)
-        claim->ops->hold(claim->backend, hold || hold_copies);
-    /* After a refusal this undoes, or goes on trying to undo, whatever was applied before. */
-    bool steering = is_timesliced(claim);
-    if (claim->uses_channels &&
-        !cede_channels_steer(claim, steering && hold, steering ? slice_us : 0))
-        cede_claim_lower(claim, 2, "the driver refused a control on this process's channels");
-}
-
-static enum cede_want current_want(const struct cede_claim *claim, uint64_t now_ns)
-{
-    if (!claim->wanting)
-        return CEDE_WANT_NOTHING;
-    bool pauses = cede_rhythm_linger_ns(&claim->rhythm) > 0;
-    bool lasts = now_ns - claim->wanting_since_ns >= CEDE_LONG_BURST_NS;
-    return pauses || lasts || claim->requests ? CEDE_WANT_EXCLUSIVE : CEDE_WANT_BURST;
-}
-
-/* Returns true if peers may judge differently now. */
-static bool update_slot(struct cede_claim *claim, uint64_t now_ns)
-{
-    struct cede_slot *slot = &claim->seat.slot;
-    struct cede_program before = slot->program;
-    slot->program.priority = cede_lanes_priority(claim);
-    slot->program.want = (uint8_t)current_want(claim, now_ns);
-    slot->program.level = (uint8_t)claim->own.level;
-    slot->program.timesliced = is_timesliced(claim);
-    slot->program.copies = now_ns < claim->copies_until_ns;
-    slot->program.lease_ns = now_ns + CEDE_LEASE_NS;
-    slot->launches = claim->launches;
-    if (slot->program.level != before.level)
-        snprintf(slot->limit, sizeof slot->limit, "%s", claim->limit);
-    return slot->program.want != before.want || slot->program.timesliced != before.timesliced;
-}
-
-void cede_claim_decide(struct cede_claim *claim)
-{
-    if (claim->leaving)
-        return;
-    int32_t old_priority = claim->seat.slot.program.priority;
-    bool news = update_slot(claim, cede_now_ns());
-    cede_seat_publish(&claim->seat);
-    cede_seat_read(&claim->seat);
-
-    uint64_t now_ns = cede_now_ns();
-    struct cede_slot *slot = &claim->seat.slot;
-    cede_hunger_update(&claim->own.hunger, claim->own.blocked, now_ns);
-    struct cede_snapshot snapshot = {slot->program, claim->own.hunger.since_ns,
-                                     claim->seat.programs, claim->seat.program_count};
-    struct cede_verdict verdict = cede_policy_priority(&snapshot, now_ns);
-    bool did_block = atomic_exchange(&claim->blocks, verdict.blocks);
-    bool moved = slot->program.priority != old_priority;
-    if (moved || (news && (did_block || verdict.blocks)))
-        cede_seat_ring(&claim->seat, moved);
-
-    bool holdable = claim->wanting && !claim->lifted, hold = verdict.hold && holdable;
-    claim->own.blocked = verdict.blocked && claim->wanting;
-    claim->own.outranked = verdict.outranked;
-    claim->others_wait = verdict.awaited;
-    apply(claim, hold, verdict.hold_copies && holdable, verdict.slice_us);
-    if (slot->held != hold) {
-        slot->held = hold;
-        cede_seat_publish(&claim->seat);
-    }
-
-    claim->decide_at_ns = cede_lanes_judge(claim, now_ns);
-    if (claim->wanting)
-        claim->decide_at_ns =
-            MIN(claim->decide_at_ns, MIN(verdict.until_ns, now_ns + CEDE_HEARTBEAT_NS));
-    if (verdict.awaited && slot->program.want == CEDE_WANT_BURST)
-        claim->decide_at_ns =
-            MIN(claim->decide_at_ns, claim->wanting_since_ns + CEDE_LONG_BURST_NS);
-}
 
 static uint64_t linger_end_ns(const struct cede_claim *claim)
 {
@@ -137,20 +49,6 @@ bool cede_claim_end_if_idle(struct cede_claim *claim, uint64_t now_ns)
     return !claim->wanting;
 }
 
-void cede_claim_let_go(struct cede_claim *claim, const char *why)
-{
-    if (claim->gone)
-        return;
-    if (why)
-        cede_log("%s; running unscheduled", why);
-    /* What work an exiting program has left keeps its short slice, so that it delays nobody. */
-    apply(claim, false, false, !why && claim->own.outranked ? CEDE_SLICE_FLOOR_US : 0);
-    claim->own.outranked = claim->others_wait = false;
-    claim->leaving = claim->active = claim->gone = true;
-    cede_lanes_judge(claim, cede_now_ns());
-    pthread_cond_broadcast(&claim->changed);
-}
-
 static void load_settings(void)
 {
     cede_settings_load(&settings);
@@ -167,14 +65,21 @@ static void join(struct cede_claim *claim, const struct cede_identity *device)
 {
     static atomic_flag warned = ATOMIC_FLAG_INIT;
     struct cede_slot slot = {
-        .program = {.job = settings.job, .priority = settings.terms.priority},
+        .program = {.job = settings.job, .device = cede_hash_text(device->id)},
+        .terms = settings.terms,
+        .memory_cap_bytes = settings.memory_bytes,
+        .job_pid = settings.job_pid,
         .pid = getpid(),
     };
     snprintf(slot.api, sizeof slot.api, "%s", claim->ops->api);
     snprintf(slot.device, sizeof slot.device, "%s", device->id);
     snprintf(slot.name, sizeof slot.name, "%s", settings.name);
+    slot.program.priority = slot.program.tier = settings.terms.priority;
+    claim->player.self = claim->player.told = slot.program;
+    claim->lanes_priority = settings.terms.priority;
     if (!cede_seat_join(&claim->seat, &settings, &slot) && !atomic_flag_test_and_set(&warned))
         cede_board_log_failure(&settings, "; running unscheduled");
+    cede_claim_read_orders(claim);
 }
 
 struct cede_claim *cede_claim_create(const struct cede_claim_ops *ops, void *backend,
@@ -193,6 +98,7 @@ struct cede_claim *cede_claim_create(const struct cede_claim_ops *ops, void *bac
         .backend = backend,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .decide_at_ns = CEDE_NEVER,
+        .sample_at_ns = CEDE_NEVER,
     };
     cede_cond_init(&claim->changed);
     join(claim, device);
@@ -203,9 +109,23 @@ struct cede_claim *cede_claim_create(const struct cede_claim_ops *ops, void *bac
     } else if (settings.level > ops->level) {
         cede_log("using level %u: %s", ops->level, ops->limit);
     }
+    cede_claim_decide(claim);
     pthread_mutex_unlock(&claim->lock);
     cede_requests_adopt(claim);
     return claim;
+}
+
+/* One instant in each heartbeat, drawn by lot so as not to keep step with periodic work. */
+uint64_t cede_claim_next_sample_ns(const struct cede_claim *claim, uint64_t now_ns)
+{
+    if (!claim->wanting || claim->others_wait)
+        return CEDE_NEVER;
+    for (uint64_t beat = now_ns / CEDE_HEARTBEAT_NS;; beat++) {
+        uint64_t sample_ns =
+            beat * CEDE_HEARTBEAT_NS + cede_hash(claim->player.self.job, beat) % CEDE_HEARTBEAT_NS;
+        if (sample_ns > now_ns)
+            return sample_ns;
+    }
 }
 
 void cede_claim_activate(struct cede_claim *claim)
@@ -216,7 +136,8 @@ void cede_claim_activate(struct cede_claim *claim)
     claim->wanting_since_ns = cede_now_ns();
     claim->request_ended = false;
     cede_claim_decide(claim);
-    uint64_t wake_ns = claim->decide_at_ns;
+    claim->sample_at_ns = cede_claim_next_sample_ns(claim, cede_now_ns());
+    uint64_t wake_ns = MIN(claim->decide_at_ns, claim->sample_at_ns);
     if (claim->own.awaited)
         wake_ns = MIN(wake_ns, cede_now_ns() + claim->ops->poll_ns);
     if (!claim->leaving && !cede_agent_wake_at(claim, wake_ns))

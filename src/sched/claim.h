@@ -29,6 +29,9 @@ struct cede_claim_ops {
     void (*poll)(void *backend);
     uint64_t poll_ns; /* how often, while others wait for this program */
 
+    /* True while work that a hold did not stop is still running. Called like poll. May be NULL. */
+    bool (*overruns)(void *backend);
+
     /* Has the device switch to this process without giving it work. Called like poll. May be NULL.
      */
     void (*warm)(void *backend);

@@ -1,10 +1,12 @@
-/* What a claim's decisions (claim.c) share with its threads (agent.c), lanes and requests. */
+/* What a claim's life (claim.c) and decisions (decide.c) share with its threads (agent.c), lanes
+ * and requests. */
 #ifndef CEDE_SCHED_CLAIM_PRIVATE_H
 #define CEDE_SCHED_CLAIM_PRIVATE_H
 
 #include <pthread.h>
 
 #include "board/seat.h"
+#include "policy/player.h"
 #include "sched/claim.h"
 #include "sched/rhythm.h"
 
@@ -33,6 +35,13 @@ struct cede_claim {
     pthread_mutex_t lock;   /* guards the rest */
     pthread_cond_t changed; /* a hold has ended, or the watcher has something new to do */
     struct cede_seat seat;
+    struct cede_player player;
+    const struct cede_policy *policy;
+    uint32_t at_once;
+    int32_t lanes_priority;    /* as last published, before any change by orders */
+    uint64_t request_due_ns;   /* of the process's most pressing request, or 0 */
+    bool seen_working;         /* at the last sample */
+    uint64_t overrun_until_ns; /* 0 unless it is held and its last commands may be running */
     bool wanting, lifted, others_wait, process_requested;
     int requests, drains;
     uint64_t drain_since_ns;
@@ -41,7 +50,7 @@ struct cede_claim {
     bool watch_again;         /* a hold has ended since the watcher last looked */
     uint64_t watch_period_ns; /* what the watcher is now keeping to */
     uint64_t wanting_since_ns;
-    uint64_t decide_at_ns, rescan_at_ns;
+    uint64_t decide_at_ns, rescan_at_ns, sample_at_ns;
     uint64_t launches_seen, launches_seen_ns;
 };
 
@@ -64,6 +73,12 @@ int32_t cede_lanes_priority(struct cede_claim *claim);
 
 /* Holds and releases its lanes. Returns when to do so again, if that is not just each heartbeat. */
 uint64_t cede_lanes_judge(struct cede_claim *claim, uint64_t now_ns);
+
+/* Takes up the job's orders and the board's policy. */
+void cede_claim_read_orders(struct cede_claim *claim);
+
+/* The next instant at which to sample its use of the device, or CEDE_NEVER if it needs none. */
+uint64_t cede_claim_next_sample_ns(const struct cede_claim *claim, uint64_t now_ns);
 
 /* Publishes what the claim wants, reads the peers and applies the verdict. */
 void cede_claim_decide(struct cede_claim *claim);

@@ -26,11 +26,11 @@ int32_t cede_lanes_priority(struct cede_claim *claim)
     }
     if (!claim->lane_count || !claim->wanting || claim->process_requested)
         return any;
-    return busy == INT32_MIN ? claim->seat.slot.program.priority : busy; /* as it was, to linger */
+    return busy == INT32_MIN ? claim->lanes_priority : busy; /* as it was, to linger */
 }
 
-/* The policy judges a lane against its most urgent busy sibling, as if both were programs. */
-static struct cede_verdict judge(struct cede_lane *lane, uint64_t now_ns)
+/* Judges a lane against its most urgent busy sibling, as if both were programs. */
+static bool is_held_for_sibling(struct cede_lane *lane, uint64_t now_ns)
 {
     int32_t top_busy = INT32_MIN;
     EACH_LANE (other, lane->claim) {
@@ -39,14 +39,16 @@ static struct cede_verdict judge(struct cede_lane *lane, uint64_t now_ns)
         if (other->counted && !tied && !lane->claim->gone)
             top_busy = MAX(top_busy, other->priority);
     }
-    struct cede_program sibling = {
-        .priority = top_busy, .want = CEDE_WANT_EXCLUSIVE, .lease_ns = now_ns + CEDE_LEASE_NS};
+    struct cede_program self = {.device = 1, .tier = lane->priority};
+    struct cede_program sibling = {.device = 1,
+                                   .tier = top_busy,
+                                   .want = CEDE_WANT_EXCLUSIVE,
+                                   .lease_ns = now_ns + CEDE_LEASE_NS};
     cede_hunger_update(&lane->hunger, lane->blocked, now_ns);
-    struct cede_snapshot snapshot = {
-        {.priority = lane->priority}, lane->hunger.since_ns, &sibling, 1};
-    struct cede_verdict verdict = cede_policy_priority(&snapshot, now_ns);
-    lane->blocked = verdict.blocked && lane->counted;
-    return verdict;
+    struct cede_verdict verdict = cede_judge(
+        &(struct cede_snapshot){&self, &sibling, 1, .now_ns = now_ns}, lane->hunger.since_ns);
+    lane->blocked = verdict.blocker && lane->counted;
+    return verdict.hold;
 }
 
 static void close_gates_at(struct cede_lane *lane, uint32_t level)
@@ -76,14 +78,13 @@ uint64_t cede_lanes_judge(struct cede_claim *claim, uint64_t now_ns)
     uint64_t until_ns = CEDE_NEVER, drain_ns = claim->drain_since_ns + CEDE_DRAIN_PATIENCE_NS;
     bool draining = claim->lifted || claim->gone || (claim->drains > 0 && now_ns >= drain_ns);
     EACH_LANE (lane, claim) {
-        struct cede_verdict verdict = judge(lane, now_ns);
+        bool gives_way = is_held_for_sibling(lane, now_ns);
         lane->crowded =
             claim->ops->gated_lanes_max && claim->lane_count > claim->ops->gated_lanes_max;
         lane->level = lane->crowded ? 1 : lane->chosen_level;
         lane->awaited = claim->others_wait || lane->priority > lowest;
         /* Another process's hold is bounded, and is not for a drain to escape. */
-        apply(lane, lane->suspended || claim->own.held || verdict.hold,
-              draining && !claim->own.held);
+        apply(lane, lane->suspended || claim->own.held || gives_way, draining && !claim->own.held);
         if (lane->closed_level && claim->drains > 0 && !draining)
             until_ns = MIN(until_ns, drain_ns);
     }
@@ -104,7 +105,7 @@ static void reconcile(struct cede_lane *lane)
         else if (cede_claim_begin(claim))
             cede_claim_activate(claim);
     }
-    if (!claim->leaving && cede_lanes_priority(claim) != claim->seat.slot.program.priority)
+    if (!claim->leaving && cede_lanes_priority(claim) != claim->lanes_priority)
         cede_claim_decide(claim);
     uint64_t until_ns = cede_lanes_judge(claim, cede_now_ns());
     if (until_ns < claim->decide_at_ns && !claim->leaving) {

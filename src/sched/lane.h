@@ -10,7 +10,7 @@
 #include <pthread.h>
 
 #include "base/table.h"
-#include "policy/policy.h"
+#include "policy/verdict.h"
 
 struct cede_claim;
 

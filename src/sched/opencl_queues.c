@@ -13,6 +13,19 @@ static void poll_device(void *device)
             continue;
 }
 
+static bool device_overruns(void *device)
+{
+    bool flying = false;
+    CEDE_TABLE_EACH (struct cede_opencl_queue, queue, &queues) {
+        if (queue->device != device)
+            continue;
+        pthread_mutex_lock(&queue->lock);
+        flying |= !TAILQ_EMPTY(&queue->flying);
+        pthread_mutex_unlock(&queue->lock);
+    }
+    return flying;
+}
+
 void cede_opencl_poll_all(void)
 {
     CEDE_TABLE_EACH (struct cede_opencl_device, device, &devices)
@@ -41,6 +54,7 @@ static struct cede_opencl_device *get_device(const cl_icd_dispatch *cl, cl_devic
             .level = cede_hooked ? 3 : 2,
             .limit = cede_hooked ? "" : CEDE_NEEDS_RUN,
             .poll = poll_device,
+            .overruns = device_overruns,
             .poll_ns = device->is_nvidia ? CEDE_POLL_NS : CEDE_HEARTBEAT_NS,
         };
         device->claim = cede_claim_create(&device->ops, device, &identity);

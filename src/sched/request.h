@@ -5,9 +5,9 @@
 
 #include "sched/lane.h"
 
-/* Begins (1) or ends (-1) a request on every claim, present and to come. Returns false for an end
- * with no begin. */
-bool cede_requests_count(int change);
+/* Begins (1) or ends (-1) a request on every claim, present and to come. due_ns is 0 unless it
+ * has a deadline. Returns false for an end with no such begin, and if memory is short. */
+bool cede_requests_count(int change, uint64_t due_ns);
 
 /* Brings a new claim into the requests that are open. */
 void cede_requests_adopt(struct cede_claim *claim);

@@ -1,4 +1,4 @@
-#include "policy/policy.h"
+#include "policy/verdict.h"
 
 #include "base/tuning.h"
 #include "unit.h"
@@ -14,7 +14,8 @@ struct board {
 
 static struct cede_program program(uint64_t job, int priority, enum cede_want want)
 {
-    return (struct cede_program){job, NOW_NS + CEDE_LEASE_NS, priority, 3, true, .want = want};
+    return (struct cede_program){
+        job, 1, NOW_NS + CEDE_LEASE_NS, .tier = priority, .timesliced = true, .want = want};
 }
 
 static struct board random_board(void)
@@ -33,8 +34,8 @@ static struct cede_verdict judge_at(struct board board, size_t who, uint64_t sin
 {
     struct cede_program self = board.programs[who];
     board.programs[who] = board.programs[--board.count];
-    return cede_policy_priority(
-        &(struct cede_snapshot){self, since_ns, board.programs, board.count}, now_ns);
+    return cede_judge(&(struct cede_snapshot){&self, board.programs, board.count, .now_ns = now_ns},
+                      since_ns);
 }
 
 static struct cede_verdict judge(struct board board, size_t who)
@@ -53,7 +54,7 @@ TEST(alone_or_among_equals_a_program_keeps_the_defaults)
                           0};
     for (board.count = 1; board.count <= 2; board.count++) {
         struct cede_verdict verdict = judge(board, 0);
-        assert_false(verdict.hold || verdict.outranked || verdict.awaited || verdict.blocks);
+        assert_false(verdict.hold || verdict.exposed || verdict.awaited || verdict.blocks);
         assert_int_equal(verdict.slice_us, 0);
     }
 }
@@ -90,7 +91,7 @@ TEST(some_busy_program_of_the_top_priority_always_runs)
         struct board board = random_board();
         int top_busy = -1, top_running = -1;
         for (size_t i = 0; i < board.count; i++) {
-            int priority = is_busy(&board, i) ? board.programs[i].priority : -1;
+            int priority = is_busy(&board, i) ? board.programs[i].tier : -1;
             top_busy = priority > top_busy ? priority : top_busy;
             if (!judge(board, i).hold && priority > top_running)
                 top_running = priority;
@@ -106,7 +107,7 @@ TEST(whoever_holds_another_knows_to_ring_it)
         for (size_t held = 0; held < board.count; held++) {
             bool rung = false;
             for (size_t i = 0; i < board.count; i++)
-                rung |= i != held && board.programs[i].priority >= board.programs[held].priority &&
+                rung |= i != held && board.programs[i].tier >= board.programs[held].tier &&
                         judge(board, i).blocks && judge(board, i).awaited;
             assert_true(rung || !judge(board, held).hold);
         }
@@ -201,7 +202,7 @@ TEST(losing_lots_hardly_ever_earns_a_turn_beside_the_urgent_program)
         cede_hunger_update(&hunger, blocked, now_ns);
         struct cede_verdict verdict = judge_at(board, 1, hunger.since_ns, now_ns);
         assert_int_equal(verdict.slice_us, CEDE_SLICE_FLOOR_US);
-        blocked = verdict.blocked;
+        blocked = verdict.blocker;
         relieved += blocked && !verdict.hold;
     }
     assert_in_range(relieved, 0, turns / 1000);

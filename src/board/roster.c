@@ -1,0 +1,173 @@
+#include "board/roster.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "base/fd.h"
+
+#define NAME "roster"
+#define ENTER_TRIES 20
+
+_Static_assert(sizeof(struct cede_cell) == 128, "all versions share the size of a cell");
+
+struct cede_roster {
+    int fd;
+    size_t cell_count;
+    bool taken[CEDE_CELLS_MAX]; /* by this process, whose own locks never refuse it */
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct cede_roster
+    *current; /* older ones, whose files are gone, last until they are empty */
+
+static struct flock range_of(size_t index, size_t count, short type)
+{
+    return (struct flock){.l_type = type,
+                          .l_start = (off_t)(index * sizeof(struct cede_cell)),
+                          .l_len = (off_t)(count * sizeof(struct cede_cell))};
+}
+
+static bool lock_cells(int fd, size_t index, size_t count, short type)
+{
+    struct flock range = range_of(index, count, type);
+    return fcntl(fd, F_SETLK, &range) == 0;
+}
+
+static int open_file(int dir_fd, int flags)
+{
+    flags |= O_RDWR | O_NONBLOCK | O_NOFOLLOW | O_NOCTTY | O_CLOEXEC;
+    return cede_fd_hide(openat(dir_fd, NAME, flags, 0600));
+}
+
+/* In a sticky directory, O_CREAT may not be used on another user's file. */
+static int open_or_create(int dir_fd)
+{
+    struct stat status;
+    int fd = open_file(dir_fd, 0);
+    if (fd >= 0 && cede_fd_stat(fd, &status) == 0 && S_ISREG(status.st_mode) &&
+        status.st_nlink <= 1)
+        return fd;
+    if (fd >= 0 || errno == EISDIR || errno == ELOOP || errno == ENXIO)
+        unlinkat(dir_fd, NAME, fd < 0 && errno == EISDIR ? AT_REMOVEDIR : 0);
+    else if (errno != ENOENT)
+        return -1;
+    cede_fd_close(&fd);
+    fd = open_file(dir_fd, O_CREAT | O_EXCL);
+    if (fd >= 0)
+        fchmod(fd, 0666); /* who may join is up to the directory */
+    return fd;
+}
+
+/* One that is taking a cell just now finds the file locked, or unlinked afterwards. */
+static void remove_if_vacant(int dir_fd, int fd)
+{
+    if (lock_cells(fd, 0, CEDE_CELLS_MAX, F_WRLCK) && cede_fd_is_linked(fd))
+        unlinkat(dir_fd, NAME, 0);
+}
+
+static void close_if_unused(struct cede_roster *roster)
+{
+    if (roster->cell_count)
+        return;
+    if (roster == current)
+        current = NULL;
+    close(roster->fd);
+    free(roster);
+}
+
+static struct cede_roster *try_to_enter(int dir_fd, size_t *index_out)
+{
+    if (!current || !cede_fd_is_linked(current->fd)) {
+        int fd = open_or_create(dir_fd);
+        current = fd < 0 ? NULL : calloc(1, sizeof *current);
+        if (!current) {
+            cede_fd_close(&fd);
+            return NULL;
+        }
+        current->fd = fd;
+    }
+    struct cede_roster *roster = current;
+    size_t index = 0;
+    while (index < CEDE_CELLS_MAX &&
+           (roster->taken[index] || !lock_cells(roster->fd, index, 1, F_WRLCK)))
+        index++;
+    if (index == CEDE_CELLS_MAX || !cede_fd_is_linked(roster->fd)) {
+        close_if_unused(roster);
+        errno = EUSERS;
+        return NULL;
+    }
+    roster->taken[index] = true;
+    roster->cell_count++;
+    *index_out = index;
+    return roster;
+}
+
+/* The errors that are tried again may mean that another process is making or removing the file. */
+struct cede_roster *cede_roster_enter(int dir_fd, size_t *index_out)
+{
+    pthread_mutex_lock(&lock);
+    struct cede_roster *roster;
+    for (int try = 1; !(roster = try_to_enter(dir_fd, index_out)) && try < ENTER_TRIES &&
+                      (errno == EEXIST || errno == EACCES || errno == EUSERS);
+         try++)
+        cede_sleep(CEDE_MS);
+    pthread_mutex_unlock(&lock);
+    return roster;
+}
+
+static bool write_cell(int fd, size_t index, const struct cede_cell *cell)
+{
+    errno = ENOSPC; /* what a short write means */
+    return pwrite(fd, cell, sizeof *cell, (off_t)(index * sizeof *cell)) == sizeof *cell;
+}
+
+void cede_roster_exit(struct cede_roster *roster, int dir_fd, size_t index)
+{
+    pthread_mutex_lock(&lock);
+    write_cell(roster->fd, index, &(struct cede_cell){0});
+    lock_cells(roster->fd, index, 1, F_UNLCK);
+    roster->taken[index] = false;
+    if (--roster->cell_count == 0)
+        remove_if_vacant(dir_fd, roster->fd);
+    close_if_unused(roster);
+    pthread_mutex_unlock(&lock);
+}
+
+bool cede_roster_is_linked(const struct cede_roster *roster)
+{
+    return cede_fd_is_linked(roster->fd);
+}
+
+bool cede_roster_write(struct cede_roster *roster, size_t index, struct cede_cell *cell)
+{
+    cede_board_seal(cell, sizeof *cell);
+    return write_cell(roster->fd, index, cell);
+}
+
+size_t cede_roster_read(struct cede_roster *roster, struct cede_cell *cells_out, size_t capacity)
+{
+    ssize_t size_bytes = pread(roster->fd, cells_out, capacity * sizeof *cells_out, 0);
+    return size_bytes < 0 ? 0 : (size_t)size_bytes / sizeof *cells_out;
+}
+
+enum cede_slot_status cede_cell_check(const struct cede_cell *cell)
+{
+    return cell->format ? cede_board_check(cell, sizeof *cell) : CEDE_SLOT_NOT_NOW;
+}
+
+bool cede_roster_is_abandoned(struct cede_roster *roster, size_t index)
+{
+    struct flock range = range_of(index, 1, F_WRLCK);
+    return fcntl(roster->fd, F_GETLK, &range) == 0 && range.l_type == F_UNLCK;
+}
+
+void cede_roster_sweep(int dir_fd)
+{
+    pthread_mutex_lock(&lock);
+    int fd = current ? -1 : open_file(dir_fd, 0);
+    if (fd >= 0)
+        remove_if_vacant(dir_fd, fd);
+    cede_fd_close(&fd);
+    pthread_mutex_unlock(&lock);
+}
