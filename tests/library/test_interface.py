@@ -31,7 +31,8 @@ def test_the_library_loads_with_glibc_2_28():
 @pytest.mark.parametrize(("compiler", "standard"), [("cc", "c99"), ("c++", "c++11")])
 def test_every_function_links(tmp_path, compiler, standard):
     uses = "".join(f"    use = (void (*)(void))&{name};\n" for name in declared())
-    text = f"#include <cede/backend.h>\nvoid (*volatile use)(void);\nint main(void) {{\n{uses}}}\n"
+    headers = "".join(f"#include <cede/{h.name}>\n" for h in prefix().glob("include/cede/*.h"))
+    text = f"{headers}void (*volatile use)(void);\nint main(void) {{\n{uses}}}\n"
     language = ["-x", standard[:-2], f"-std={standard}", "-pedantic", "-Wall", "-Wextra", "-Werror"]
     flags = pkg_config("--cflags", "--libs")
     run(compiler, *language, "-", "-o", tmp_path / "program", *flags, input=text)
