@@ -42,13 +42,15 @@ enum cede_record_flag {
     CEDE_RECORD_BLOCKING = 1 << 3, /* the program used the synchronous form of the call */
     CEDE_RECORD_HAS_ARGS = 1 << 4, /* `args` has every argument of the kernel */
     CEDE_RECORD_PACKED = 1 << 5,   /* they came in one CUDA buffer, and args[0] is all of it */
+    CEDE_RECORD_STRIDED =
+        1 << 6, /* its bytes are not contiguous: the places name only the memory */
 };
 
 enum cede_arg_kind {
     CEDE_ARG_VALUE,   /* bytes, which may hold pointers */
     CEDE_ARG_MEMORY,  /* a live cl_mem */
     CEDE_ARG_SAMPLER, /* a live cl_sampler */
-    CEDE_ARG_LOCAL,   /* OpenCL's local memory, which has a size and no value */
+    CEDE_ARG_LOCAL,   /* OpenCL's local memory, which has a size and no value; or a NULL buffer */
     CEDE_ARG_SHARED,  /* a pointer given to clSetKernelArgSVMPointer */
 };
 
@@ -108,7 +110,7 @@ struct cede_record {
     const struct cede_pointer *pointers;
     void *const *waits; /* the CUevent or cl_event objects that it waits for */
 
-    /* A copy, fill or map. The places are zeros unless the bytes are contiguous. */
+    /* A copy, fill or map. */
     struct cede_place from, to;
     uint64_t size_bytes; /* 0 if it is not known */
 
@@ -145,10 +147,10 @@ struct cede_subscriber {
     /* The same, once the driver has returned. The work may not have begun. */
     void (*after)(const struct cede_record *record, void *data);
 
-    /* Some time after `after`, for work that the driver accepted and that is neither CAPTURED nor
-     * IN_GRAPH; at the latest when the program has waited for it and makes a normal exit. It runs
-     * on any thread, and must not call the driver. OpenCL queues made before subscribing may have
-     * no times. */
+    /* The last that it hears of a record, on any thread. It must not call the driver. For work that
+     * the program waits for, it has been called when that wait returns. `times` is NULL for what is
+     * not work, was refused, failed, is CAPTURED or IN_GRAPH, or outlasted its context; and on an
+     * OpenCL queue without profiling that was made before subscribing. */
     void (*timed)(const struct cede_record *record, const struct cede_times *times, void *data);
 };
 
@@ -167,6 +169,10 @@ CEDE_CHECKED cede_status cede_record_find(const struct cede_record_device *devic
                                           const struct cede_record **record_out);
 CEDE_CHECKED cede_status cede_record_last(const struct cede_record_device *device,
                                           const struct cede_record **record_out);
+
+/* A word of the subscriber's own in a record, which starts as NULL. */
+CEDE_API void **cede_record_state(const struct cede_record *record,
+                                  const struct cede_subscriber *subscriber);
 
 /* A retained record stays valid until the matching release. */
 CEDE_API void cede_record_retain(const struct cede_record *record);

@@ -12,6 +12,8 @@
 #include "base/params.h"
 #include "hook/hook.h"
 #include "hook/opencl_memory.h"
+#include "hook/record_notes.h"
+#include "launch/opencl/records.h"
 #include "sched/opencl_user_events.h"
 #include "slice/slice.h"
 
@@ -56,6 +58,28 @@ static uint64_t volume(cl_uint dimensions, const size_t *sizes)
     return product;
 }
 
+static cl_int profiling_info(const cl_icd_dispatch *cl, cl_event event, cl_profiling_info what,
+                             size_t size_bytes, void *value_out, size_t *size_bytes_out)
+{
+    if (cede_records_want(CEDE_WITH_TIMES) && cede_opencl_hides_times(cl, event))
+        return CL_PROFILING_INFO_NOT_AVAILABLE;
+    return cede_slice_profiling_info(cl, event, what, size_bytes, value_out, size_bytes_out);
+}
+
+#define ONE ((const size_t[]){1})
+#define PIXELS(image, region) (cede_opencl_pixel_bytes(cl, image) * volume(3, region))
+#define ON(handle) (draft.queue = (handle))
+#define LAUNCHES(handle, ...) (draft.kernel = (handle), cede_opencl_set_shape(&draft, __VA_ARGS__))
+#define WAITS BLOCKS_IF(true, draft.kind = CEDE_RECORD_WAIT)
+#define ORDERS(count, events) (draft.kind = CEDE_RECORD_ORDER, ON(a1), AFTER(count, events))
+#define NO_EVENT no_event
+
+#define IF_TRACKED if (cede_records_want(CEDE_WITH_TABLES))
+#define UNLESS_ARGS if (!cede_records_want(CEDE_WITH_ARGS))
+#define SETS_ARG(kind, size, value) \
+    if (result == CL_SUCCESS)       \
+    cede_opencl_note_arg(cl, a1, a2, (struct cede_arg){CEDE_ARG_##kind, 0, size, value})
+
 #define UNWRAP(...) __VA_ARGS__
 
 /* Opens the definition of the function that both routes call, with `real` as the next in line.
@@ -86,24 +110,73 @@ static uint64_t volume(cl_uint dimensions, const size_t *sizes)
         .wait_count = count, .wait_list = list, .event_out = event}; \
     cede_opencl_enqueue_begin(&enqueue, cl, a1, (struct cede_work){code, size})
 
-#define ENQUEUE(name, code, size, ...)                                                \
-    HOOK(cl_int, name, CL_INVALID_OPERATION, (CEDE_PARAMS(__VA_ARGS__), TAIL_PARAMS), \
-         (CEDE_ARGS(__VA_ARGS__), TAIL_ARGS))                                         \
-    {                                                                                 \
-        BEGIN(code, size);                                                            \
-        cl_int result = real(CEDE_ARGS(__VA_ARGS__), SCHEDULED_TAIL_ARGS);            \
-        cede_opencl_enqueue_end(&enqueue, result == CL_SUCCESS);                      \
-        return result;                                                                \
+/* The same for a call that has a record. It opens the definition of the call itself, which with no
+ * subscriber is all that runs. `end` closes the record, given the `result` that the call returned.
+ */
+#define RECORDED(type, name, missing, params, args, note, event_out, end)              \
+    static inline __attribute__((always_inline))                                       \
+    type name##_plain(const cl_icd_dispatch *cl, type(*real) params, UNWRAP params);   \
+    static __attribute__((noinline))                                                   \
+    type name##_recorded(const cl_icd_dispatch *cl, type(*real) params, UNWRAP params) \
+    {                                                                                  \
+        struct cede_record draft = {.call = #name};                                    \
+        struct cede_opencl_call call;                                                  \
+        cl_event *no_event __attribute__((unused)) = NULL;                             \
+        note;                                                                          \
+        event_out = cede_opencl_call_begin(&call, cl, &draft, event_out);              \
+        end(name##_plain(cl, real, UNWRAP args));                                      \
+    }                                                                                  \
+    HOOK(type, name, missing, params, args)                                            \
+    {                                                                                  \
+        return cede_recording() ? name##_recorded(cl, real, UNWRAP args)               \
+                                : name##_plain(cl, real, UNWRAP args);                 \
+    }                                                                                  \
+    static inline type name##_plain(const cl_icd_dispatch *cl __attribute__((unused)), \
+                                    type(*real) params __attribute__((unused)), UNWRAP params)
+
+#define END_WITH_STATUS(plain)           \
+    cl_int result = plain;               \
+    cede_opencl_call_end(&call, result); \
+    return result
+
+#define END_WITH_POINTER(plain)          \
+    cl_int own_error;                    \
+    error = error ? error : &own_error;  \
+    void *result = plain;                \
+    if (call.record)                     \
+        call.record->to = AT(result);    \
+    cede_opencl_call_end(&call, *error); \
+    return result
+
+#define ENQUEUE(name, note, code, size, ...)                                                 \
+    RECORDED(cl_int, name, CL_INVALID_OPERATION, (CEDE_PARAMS(__VA_ARGS__), TAIL_PARAMS),    \
+             (CEDE_ARGS(__VA_ARGS__), TAIL_ARGS), (note, ON(a1), AFTER(count, list)), event, \
+             END_WITH_STATUS)                                                                \
+    {                                                                                        \
+        BEGIN(code, size);                                                                   \
+        cl_int result = real(CEDE_ARGS(__VA_ARGS__), SCHEDULED_TAIL_ARGS);                   \
+        cede_opencl_enqueue_end(&enqueue, result == CL_SUCCESS);                             \
+        return result;                                                                       \
     }
 
-#define MAP(name, size, ...)                                                          \
-    HOOK(void *, name, NULL, (CEDE_PARAMS(__VA_ARGS__), TAIL_PARAMS, cl_int * error), \
-         (CEDE_ARGS(__VA_ARGS__), TAIL_ARGS, error))                                  \
-    {                                                                                 \
-        BEGIN(HERE, size);                                                            \
-        void *result = real(CEDE_ARGS(__VA_ARGS__), SCHEDULED_TAIL_ARGS, error);      \
-        cede_opencl_enqueue_end(&enqueue, result != NULL);                            \
-        return result;                                                                \
+#define MAP(name, note, size, ...)                                                           \
+    RECORDED(void *, name, NULL, (CEDE_PARAMS(__VA_ARGS__), TAIL_PARAMS, cl_int * error),    \
+             (CEDE_ARGS(__VA_ARGS__), TAIL_ARGS, error), (note, ON(a1), AFTER(count, list)), \
+             event, END_WITH_POINTER)                                                        \
+    {                                                                                        \
+        BEGIN(HERE, size);                                                                   \
+        void *result = real(CEDE_ARGS(__VA_ARGS__), SCHEDULED_TAIL_ARGS, error);             \
+        cede_opencl_enqueue_end(&enqueue, result != NULL);                                   \
+        return result;                                                                       \
+    }
+
+#define NOTED(name, note, event_out, statements, ...)                        \
+    RECORDED(cl_int, name, CL_INVALID_OPERATION, (CEDE_PARAMS(__VA_ARGS__)), \
+             (CEDE_ARGS(__VA_ARGS__)), note, event_out, END_WITH_STATUS)     \
+    {                                                                        \
+        cl_int result;                                                       \
+        statements;                                                          \
+        return result;                                                       \
     }
 
 #define WATCH(name, type, missing, before, after, ...)                              \
@@ -125,6 +198,7 @@ static uint64_t volume(cl_uint dimensions, const size_t *sizes)
 #include "hook/opencl.def"
 #undef ENQUEUE
 #undef MAP
+#undef NOTED
 #undef WATCH
 #undef REPLACE
 
@@ -162,6 +236,7 @@ CEDE_EXPORT cl_int CL_API_CALL clInitLayer(cl_uint entries, const cl_icd_dispatc
 
 #define ENQUEUE(name, ...) layer.name = after_layer.name ? name##_layer : NULL;
 #define MAP ENQUEUE
+#define NOTED ENQUEUE
 #define WATCH ENQUEUE
 #define REPLACE ENQUEUE
 #include "hook/opencl.def"

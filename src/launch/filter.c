@@ -50,13 +50,6 @@ bool cede_filter_parse_launches(const char *text, uint64_t *first_out, uint64_t 
     return *text && !*rest && *first_out < *end_out;
 }
 
-static int open_file(const char *name, int flags)
-{
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/%s", dir, name);
-    return dir ? open(path, flags | O_CLOEXEC) : -1;
-}
-
 static char *copy_variable(const char *name)
 {
     const char *value = getenv(name);
@@ -76,19 +69,38 @@ static void load(void)
     const char *launches = getenv(CEDE_TOOL_LAUNCH);
     counts = launches && cede_filter_parse_launches(launches, &first, &end);
     pthread_atfork(NULL, NULL, enter_child);
-    int fd = open_file(CEDE_FILTER_TALLY, O_RDWR);
+}
+
+int cede_tool_open(const char *name, int flags)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load);
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", dir ? dir : "", name);
+    return open(dir ? path : "", flags | O_CLOEXEC, 0600);
+}
+
+void *cede_tool_map(const char *name, size_t size_bytes)
+{
+    int fd = cede_tool_open(name, O_RDWR);
     if (fd < 0)
-        return;
-    void *shared = mmap(NULL, sizeof *tally, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    if (shared != MAP_FAILED)
-        tally = shared;
+        return NULL;
+    void *shared = mmap(NULL, size_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     close(fd);
+    return shared == MAP_FAILED ? NULL : shared;
+}
+
+static void share_tally(void)
+{
+    void *shared = cede_tool_map(CEDE_FILTER_TALLY, sizeof *tally);
+    if (shared)
+        tally = shared;
 }
 
 /* Takes the line, which may be NULL. */
 static void note_refusal(const char *file, char *line)
 {
-    int fd = line && !tally->passed ? open_file(file, O_WRONLY | O_APPEND) : -1;
+    int fd = line && !tally->passed ? cede_tool_open(file, O_WRONLY | O_APPEND) : -1;
     if (fd >= 0) {
         size_t length = strlen(line);
         cede_text_make_printable(line);
@@ -155,7 +167,7 @@ static bool matches(const void *subject, bool (*judge)(const struct cede_record 
 bool cede_filter_passes(const struct cede_record *record, uint64_t *number_out)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load);
+    pthread_once(&once, share_tally);
     if (record->flags & CEDE_RECORD_CAPTURED ||
         (device_glob && !matches(record->device, judge_device, record)) ||
         ((kernel_glob || counts) && record->kind != CEDE_RECORD_KERNEL) ||

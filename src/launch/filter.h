@@ -23,6 +23,11 @@ struct cede_filter_tally {
         candidates; /* the kernels of all processes that have met --kernel and --device */
 };
 
+/* For the program's processes: a file in that directory, opened or mapped for sharing. They fail
+ * with errno. */
+int cede_tool_open(const char *name, int flags);
+void *cede_tool_map(const char *name, size_t size_bytes);
+
 /* Parses N, N:M, N: or :M. The end is the first launch that is left out. */
 bool cede_filter_parse_launches(const char *text, uint64_t *first_out, uint64_t *end_out);
 

@@ -8,13 +8,16 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "launch/allocations.h"
 
+#define LOWEST_ADDRESS 0x10000 /* below it lie most integers, and no mapping */
 #define ALIGNED(size) roundup(size, _Alignof(max_align_t))
 
 struct record {
     struct cede_record public;
     atomic_uint references;
-    unsigned followers; /* a bit for each subscriber */
+    unsigned audience, followers; /* a bit for each subscriber */
+    void *states[CEDE_SUBSCRIBERS_MAX];
     _Alignas(max_align_t) char arrays[];
 };
 
@@ -63,9 +66,9 @@ static void enter_child(void)
 
 static void sum_wants(void)
 {
-    unsigned wants = 0;
+    unsigned wants = cede_records_wanted & ~(unsigned)(CEDE_WITH_RECORDS | CEDE_WITH_HISTORY);
     EACH_SUBSCRIBER (i, active)
-        wants |= CEDE_WITH_RECORDS | subscribers[i]->wants |
+        wants |= CEDE_WITH_RECORDS | CEDE_WITH_TABLES | subscribers[i]->wants |
                  (subscribers[i]->timed ? CEDE_WITH_TIMES : 0);
     cede_records_wanted = wants;
 }
@@ -153,6 +156,14 @@ void cede_record_release(const struct cede_record *record)
     }
 }
 
+void **cede_record_state(const struct cede_record *record, const struct cede_subscriber *subscriber)
+{
+    EACH_SUBSCRIBER (i, record ? ((const struct record *)record)->audience : 0)
+        if (subscribers[i] == subscriber)
+            return &((struct record *)record)->states[i];
+    return NULL;
+}
+
 static size_t array_bytes(const struct cede_record *draft)
 {
     size_t size_bytes = ALIGNED(draft->attribute_count * CEDE_ATTRIBUTE_BYTES) +
@@ -183,7 +194,7 @@ static void copy_arrays(struct cede_record *record, char *end)
     record->args = args;
 }
 
-struct cede_record *cede_record_open(const struct cede_record *draft)
+struct cede_record *cede_record_create(const struct cede_record *draft)
 {
     struct record *whole = malloc(sizeof *whole + array_bytes(draft));
     if (!whole)
@@ -191,26 +202,64 @@ struct cede_record *cede_record_open(const struct cede_record *draft)
     struct cede_record *record = &whole->public;
     *record = *draft;
     atomic_init(&whole->references, 1);
-    whole->followers = 0;
     copy_arrays(record, whole->arrays);
     if (!record->name)
         record->name = record->symbol = record->call;
+    return record;
+}
+
+static bool find_allocation(const struct cede_record *record, const struct cede_arg *arg,
+                            uint64_t word, struct cede_allocation *allocation_out)
+{
+    if (arg->kind == CEDE_ARG_MEMORY)
+        return cede_allocation_find_handle((void *)(uintptr_t)word, allocation_out);
+    return word >= LOWEST_ADDRESS && cede_allocation_find_address(word, allocation_out) &&
+           (allocation_out->kind == CEDE_ALLOCATION_SVM) ==
+               (record->device->api == CEDE_API_OPENCL);
+}
+
+static void find_pointers(struct cede_record *record)
+{
+    size_t word_count = 0;
+    for (uint32_t i = 0; i < record->arg_count; i++)
+        word_count += record->args[i].value ? record->args[i].size_bytes / sizeof(uint64_t) : 0;
+    struct cede_pointer *pointers = word_count ? malloc(word_count * sizeof *pointers) : NULL;
+    record->pointers = pointers;
+    for (uint32_t i = 0; pointers && i < record->arg_count; i++) {
+        const struct cede_arg *arg = &record->args[i];
+        const uint64_t *words = arg->value;
+        struct cede_allocation found;
+        for (uint32_t at = 0; words && at < arg->size_bytes / sizeof *words; at++)
+            if (find_allocation(record, arg, words[at], &found))
+                pointers[record->pointer_count++] = (struct cede_pointer){
+                    i, at * (uint32_t)sizeof *words, words[at], found.base, found.size_bytes};
+    }
+}
+
+void cede_record_open(struct cede_record *record)
+{
+    struct record *whole = (struct record *)record;
+    find_pointers(record);
     if (!thread.id)
         thread.id = (uint32_t)syscall(SYS_gettid);
     record->thread = thread.id;
     record->id = ((struct device *)record->device)->next_id++;
-
+    whole->audience = active;
+    whole->followers = 0;
     thread.mutes++;
-    EACH_SUBSCRIBER (i, active)
+    EACH_SUBSCRIBER (i, whole->audience) {
+        whole->states[i] = NULL;
         if (!subscribers[i]->before || subscribers[i]->before(record, subscribers[i]->data))
             whole->followers |= 1U << i;
+    }
     thread.mutes--;
-    return record;
+    record->called_ns = cede_now_ns();
 }
 
 bool cede_record_wants_times(const struct cede_record *record)
 {
-    return ((const struct record *)record)->followers & timers;
+    return ((const struct record *)record)->followers & timers && record->kind < CEDE_RECORD_WAIT &&
+           !(record->flags & (CEDE_RECORD_CAPTURED | CEDE_RECORD_IN_GRAPH));
 }
 
 /* A call that blocks may return after later ones, and then must not push those out. */
@@ -245,8 +294,10 @@ const struct cede_record *cede_records_recall(const struct cede_record_device *d
     return record;
 }
 
-void cede_record_close(struct cede_record *record)
+void cede_record_close(struct cede_record *record, int32_t result)
 {
+    record->returned_ns = cede_now_ns();
+    record->result = result;
     if (cede_records_want(CEDE_WITH_HISTORY))
         remember(record);
     thread.mutes++;
@@ -256,8 +307,9 @@ void cede_record_close(struct cede_record *record)
     thread.mutes--;
 }
 
-void cede_record_report_times(const struct cede_record *record, struct cede_times times)
+void cede_record_finish(const struct cede_record *record, const struct cede_times *times)
 {
     EACH_SUBSCRIBER (i, ((const struct record *)record)->followers & timers)
-        subscribers[i]->timed(record, &times, subscribers[i]->data);
+        subscribers[i]->timed(record, times, subscribers[i]->data);
+    cede_record_release(record);
 }

@@ -1,5 +1,5 @@
-/* Makes records and hands them to the subscribers. A hook drafts one on its stack, opens it, calls
- * the driver and closes it. */
+/* Makes records and hands them to the subscribers. A hook drafts one on its stack, creates and
+ * opens it, calls the driver, and closes and finishes it. */
 #ifndef CEDE_LAUNCH_RECORD_H
 #define CEDE_LAUNCH_RECORD_H
 
@@ -11,11 +11,13 @@
 #define CEDE_ATTRIBUTE_BYTES ((size_t)72) /* of a CUlaunchAttribute */
 
 enum {
+    CEDE_WITH_RECORDS = 1 << 28, /* there is a subscriber */
+    CEDE_WITH_TABLES = 1 << 29,  /* there has been one, so handles must be kept track of */
     CEDE_WITH_TIMES = 1 << 30,
-    CEDE_WITH_RECORDS = 1 << 29,
 };
 
-/* What all subscribers want, together. 0 while there is none, which is all that a hook looks at. */
+/* What subscribers want, together. 0 until there is one, which is all that a hook then looks at.
+ * Only RECORDS and HISTORY are ever cleared. */
 extern atomic_uint cede_records_wanted;
 
 static inline bool cede_records_want(unsigned what)
@@ -38,18 +40,20 @@ const struct cede_record_device *cede_records_device(enum cede_api api, uint32_t
 
 uint32_t cede_records_new_queue_id(void);
 
-/* Copies a draft and all that it points to, gives it an id and its pointers, and calls `before`.
- * Returns NULL if memory is short. */
-struct cede_record *cede_record_open(const struct cede_record *draft);
+/* Copies a draft and all that it points to. Returns NULL if memory is short. */
+struct cede_record *cede_record_create(const struct cede_record *draft);
 
-/* Whether a subscriber that follows it wants its device times. */
+/* Gives it an id and its pointers, and calls `before`. */
+void cede_record_open(struct cede_record *record);
+
+/* Whether it is work that runs, and a subscriber that follows it wants its device times. */
 bool cede_record_wants_times(const struct cede_record *record);
 
-/* Calls `after`. The caller has set the members that come with that, and still has its reference.
- */
-void cede_record_close(struct cede_record *record);
+/* Calls `after`. */
+void cede_record_close(struct cede_record *record, int32_t result);
 
-void cede_record_report_times(const struct cede_record *record, struct cede_times times);
+/* Calls `timed`, and releases the record. */
+void cede_record_finish(const struct cede_record *record, const struct cede_times *times);
 
 /* What the public functions of the same purpose are made of. */
 bool cede_records_add(const struct cede_subscriber *subscriber);

@@ -60,18 +60,10 @@ static void consider(struct nearest *nearest, const char *glob, const char *name
         free(nearest->rows[SHOWN_MAX].name);
 }
 
-static FILE *open_file(const char *name)
-{
-    char *path = cede_cli_format("%s/%s", cede_tool.dir, name);
-    FILE *file = fopen(path, "re");
-    free(path);
-    return file;
-}
-
 /* Returns false if the file names none. */
 static bool list_nearest(const char *what, const char *glob, const char *file_name)
 {
-    FILE *file = glob ? open_file(file_name) : NULL;
+    FILE *file = glob ? cede_tool_open_file(file_name) : NULL;
     if (!file)
         return false;
     struct nearest nearest = {0};
@@ -94,10 +86,7 @@ static bool list_nearest(const char *what, const char *glob, const char *file_na
 bool cede_tool_explain_no_match(void)
 {
     struct cede_filter_tally tally = {0};
-    FILE *file = open_file(CEDE_FILTER_TALLY);
-    bool known = file && fread(&tally, sizeof tally, 1, file) == 1;
-    if (file)
-        fclose(file);
+    bool known = cede_tool_read_file(CEDE_FILTER_TALLY, &tally, sizeof tally);
     if (!known || tally.passed || !(cede_tool.kernel || cede_tool.launch || cede_tool.device))
         return false;
     if (tally.candidates)

@@ -1,5 +1,6 @@
 #include "cli/trace/tool.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
 #include <poll.h>
@@ -52,18 +53,34 @@ static void clear_variables(void)
     }
 }
 
-static bool make_file(const char *name, size_t size_bytes)
+bool cede_tool_make_file(const char *name, size_t size_bytes)
 {
-    static const struct cede_filter_tally zeros;
     char *path = cede_cli_format("%s/%s", cede_tool.dir, name);
     int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
-    bool made = fd >= 0 && write(fd, &zeros, size_bytes) == (ssize_t)size_bytes;
+    bool made = fd >= 0 && (!size_bytes || !(errno = posix_fallocate(fd, 0, (off_t)size_bytes)));
     if (!made)
         cede_log("cannot write %s: %m", path);
     if (fd >= 0)
         close(fd);
     free(path);
     return made;
+}
+
+FILE *cede_tool_open_file(const char *name)
+{
+    char *path = cede_cli_format("%s/%s", cede_tool.dir, name);
+    FILE *file = fopen(path, "re");
+    free(path);
+    return file;
+}
+
+bool cede_tool_read_file(const char *name, void *value_out, size_t size_bytes)
+{
+    FILE *file = cede_tool_open_file(name);
+    bool whole = file && fread(value_out, size_bytes, 1, file) == 1;
+    if (file)
+        fclose(file);
+    return whole;
 }
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
@@ -100,8 +117,9 @@ bool cede_tool_prepare(char **program, const char *parent)
 {
     if (!check_options(program) || !make_dir(parent))
         return false;
-    if (!make_file(CEDE_FILTER_KERNELS, 0) || !make_file(CEDE_FILTER_DEVICES, 0) ||
-        !make_file(CEDE_FILTER_TALLY, sizeof(struct cede_filter_tally))) {
+    if (!cede_tool_make_file(CEDE_FILTER_KERNELS, 0) ||
+        !cede_tool_make_file(CEDE_FILTER_DEVICES, 0) ||
+        !cede_tool_make_file(CEDE_FILTER_TALLY, sizeof(struct cede_filter_tally))) {
         remove_dir();
         return false;
     }

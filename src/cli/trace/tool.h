@@ -3,6 +3,8 @@
 #ifndef CEDE_CLI_TRACE_TOOL_H
 #define CEDE_CLI_TRACE_TOOL_H
 
+#include <stdio.h>
+
 #include "cli/cli.h"
 
 #define CEDE_TOOL_FAILED 125
@@ -27,6 +29,11 @@ extern struct cede_tool {
  * further out, and makes the directory: under `parent`, or for NULL under TMPDIR. Set the tool's
  * own variables after it. Logs why it returns false, and then leaves nothing to finish. */
 bool cede_tool_prepare(char **program, const char *parent);
+
+/* Files in the directory. A new one holds zeros, and a failure to make it is logged. */
+bool cede_tool_make_file(const char *name, size_t size_bytes);
+FILE *cede_tool_open_file(const char *name);
+bool cede_tool_read_file(const char *name, void *value_out, size_t size_bytes);
 
 /* Runs the program under cede and waits for it, passing on the signals that are sent to this
  * process. Calls `tick`, unless that is NULL, ten times a second and whenever `fd` is readable; -1

@@ -30,6 +30,7 @@
     CALL(clGetDeviceInfo)           \
     CALL(clGetEventInfo)            \
     CALL(clGetEventProfilingInfo)   \
+    CALL(clGetImageInfo)            \
     CALL(clGetKernelInfo)           \
     CALL(clGetKernelWorkGroupInfo)  \
     CALL(clGetPlatformInfo)         \
@@ -63,6 +64,9 @@ cl_device_id cede_opencl_root(const cl_icd_dispatch *cl, cl_device_id device);
 
 /* NULL if the driver does not say. */
 cl_platform_id cede_opencl_platform(const cl_icd_dispatch *cl, cl_device_id device);
+
+/* Its root's place among the devices of its platform. */
+cl_uint cede_opencl_index(const cl_icd_dispatch *cl, cl_device_id device);
 
 bool cede_opencl_is_nvidia(const cl_icd_dispatch *cl, cl_device_id device);
 

@@ -37,20 +37,28 @@ static bool has_extension(const cl_icd_dispatch *cl, cl_device_id device, const 
     return GET(cl, device, CL_DEVICE_EXTENSIONS, extensions) && strstr(extensions, name);
 }
 
-static bool set_by_position(const cl_icd_dispatch *cl, cl_device_id device,
-                            struct cede_identity *identity)
+cl_uint cede_opencl_index(const cl_icd_dispatch *cl, cl_device_id device)
 {
     cl_device_id devices[DEVICES_MAX];
     cl_uint count = 0, index = 0;
+    device = cede_opencl_root(cl, device);
+    cl->clGetDeviceIDs(cede_opencl_platform(cl, device), CL_DEVICE_TYPE_ALL, DEVICES_MAX, devices,
+                       &count);
+    while (index < count && index < DEVICES_MAX && devices[index] != device)
+        index++;
+    return index;
+}
+
+static bool set_by_position(const cl_icd_dispatch *cl, cl_device_id device,
+                            struct cede_identity *identity)
+{
     char name[256];
     cl_platform_id platform = cede_opencl_platform(cl, device);
     if (!platform ||
         cl->clGetPlatformInfo(platform, CL_PLATFORM_NAME, sizeof name, name, NULL) != CL_SUCCESS)
         return false;
-    cl->clGetDeviceIDs(platform, CL_DEVICE_TYPE_ALL, DEVICES_MAX, devices, &count);
-    while (index < count && index < DEVICES_MAX && devices[index] != device)
-        index++;
-    snprintf(identity->id, sizeof identity->id, "%.48s/%s/%u", name, identity->name, index);
+    snprintf(identity->id, sizeof identity->id, "%.48s/%s/%u", name, identity->name,
+             cede_opencl_index(cl, device));
     return true;
 }
 

@@ -1,0 +1,199 @@
+#include "launch/timeline.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+#include "base/shield.h"
+#include "base/thread.h"
+
+/* A program that is killed loses the times of about this long, unless it had waited for them. */
+#define READ_PERIOD_NS (10 * CEDE_MS)
+/* How long a flush waits for the next command to finish, and for all of them. */
+#define FLUSH_PATIENCE_NS (250 * CEDE_MS)
+#define FLUSH_LIMIT_NS (2 * CEDE_S)
+#define FLUSH_POLL_NS (200 * CEDE_US)
+/* With this many unread, the launching thread helps, so that memory is bounded by the backlog. */
+#define ADDED_MAX 4096
+/* How far a reading looks past unfinished commands in a queue that runs out of order. */
+#define OVERTAKEN_MAX 64
+
+/* Guards each timeline's `reading` and `end_ns`, and is taken first. */
+static pthread_mutex_t reading_lock = PTHREAD_MUTEX_INITIALIZER;
+static bool exited, forked;
+
+/* Guards the rest. It is never held over a driver call. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t woken = PTHREAD_COND_INITIALIZER;
+static struct cede_timeline *_Atomic timelines;
+static bool started, sleeping;
+static atomic_size_t unread;
+
+struct choice {
+    enum cede_api api; /* 0 for all */
+    const void *context;
+};
+
+static bool is_chosen(const struct cede_timer *timer, struct choice choice)
+{
+    return (!choice.api || timer->record->device->api == choice.api) &&
+           (!choice.context || timer->record->context == choice.context);
+}
+
+/* Corrections to a device's clock must not make one queue's commands overlap. */
+static void report(struct cede_timeline *timeline, struct cede_timer *timer,
+                   struct cede_times *times)
+{
+    if (times && timer->in_order) {
+        times->start_ns = MAX(times->start_ns, timeline->end_ns);
+        timeline->end_ns = times->start_ns + times->duration_ns;
+    }
+    cede_record_finish(timer->record, times);
+    free(timer);
+    unread--;
+}
+
+/* Returns whether a chosen command is still pending. */
+static bool read_timeline(struct cede_timeline *timeline, struct choice choice, bool last_chance)
+{
+    pthread_mutex_lock(&lock);
+    STAILQ_CONCAT(&timeline->reading, &timeline->added);
+    timeline->added_count = 0;
+    pthread_mutex_unlock(&lock);
+
+    struct cede_timers kept = STAILQ_HEAD_INITIALIZER(kept);
+    bool pending = false;
+    struct cede_timer *timer;
+    for (unsigned room = OVERTAKEN_MAX;
+         (room || last_chance) && (timer = STAILQ_FIRST(&timeline->reading));) {
+        STAILQ_REMOVE_HEAD(&timeline->reading, link);
+        struct cede_times times;
+        bool chosen = is_chosen(timer, choice);
+        enum cede_reading reading = timeline->ops->read(timer, last_chance && chosen, &times);
+        if (reading != CEDE_READING_PENDING) {
+            report(timeline, timer, reading == CEDE_READING_KNOWN ? &times : NULL);
+            continue;
+        }
+        STAILQ_INSERT_TAIL(&kept, timer, link);
+        pending |= chosen;
+        room = timer->in_order || !room ? 0 : room - 1;
+    }
+    STAILQ_CONCAT(&kept, &timeline->reading);
+    STAILQ_CONCAT(&timeline->reading, &kept);
+    return pending;
+}
+
+/* Releasing an event may run the program's callbacks, which must not come back here. */
+static bool read_all(struct choice choice, bool last_chance)
+{
+    bool pending = false;
+    cede_record_mute();
+    for (struct cede_timeline *timeline = timelines; timeline && !forked; timeline = timeline->next)
+        pending |= read_timeline(timeline, choice, last_chance);
+    cede_record_unmute();
+    return pending;
+}
+
+void cede_timelines_read(void)
+{
+    if (!unread)
+        return;
+    CEDE_SHIELD();
+    pthread_mutex_lock(&reading_lock);
+    read_all((struct choice){0}, false);
+    pthread_mutex_unlock(&reading_lock);
+}
+
+static void flush(struct choice choice)
+{
+    uint64_t limit_ns = cede_now_ns() + FLUSH_LIMIT_NS, deadline_ns = CEDE_NEVER;
+    for (size_t left = SIZE_MAX; read_all(choice, false); left = unread) {
+        if (unread < left)
+            deadline_ns = MIN(limit_ns, cede_now_ns() + FLUSH_PATIENCE_NS);
+        if (cede_now_ns() >= deadline_ns)
+            break;
+        cede_sleep(FLUSH_POLL_NS);
+    }
+    read_all(choice, true);
+}
+
+void cede_timelines_flush(enum cede_api api, const void *context, void (*then)(const void *context))
+{
+    CEDE_SHIELD();
+    pthread_mutex_lock(&reading_lock);
+    flush((struct choice){api, context});
+    then(context);
+    pthread_mutex_unlock(&reading_lock);
+}
+
+/* Registered after the driver's own handlers, and so runs before them. A program may exit from a
+ * signal handler that has interrupted a reading. */
+static void at_exit(void)
+{
+    for (uint64_t deadline_ns = cede_now_ns() + FLUSH_LIMIT_NS;
+         pthread_mutex_trylock(&reading_lock) != 0; cede_sleep(FLUSH_POLL_NS))
+        if (cede_now_ns() >= deadline_ns)
+            return;
+    flush((struct choice){0});
+    exited = true;
+    pthread_mutex_unlock(&reading_lock);
+}
+
+/* The parent's events mean nothing here. */
+static void enter_child(void)
+{
+    pthread_mutex_init(&reading_lock, NULL);
+    pthread_mutex_init(&lock, NULL);
+    forked = true;
+    sleeping = false;
+}
+
+static void *keep_reading(void *unused)
+{
+    cede_thread_enter("cede-times");
+    for (;;) {
+        pthread_mutex_lock(&lock);
+        while ((sleeping = !unread))
+            pthread_cond_wait(&woken, &lock);
+        pthread_mutex_unlock(&lock);
+        cede_sleep(READ_PERIOD_NS);
+        pthread_mutex_lock(&reading_lock);
+        if (!exited)
+            read_all((struct choice){0}, false);
+        pthread_mutex_unlock(&reading_lock);
+    }
+    return unused;
+}
+
+/* Without the thread, times still come after waits. */
+static void start(void)
+{
+    pthread_t thread;
+    started = true;
+    pthread_atfork(NULL, NULL, enter_child);
+    atexit(at_exit);
+    cede_thread_start(&thread, keep_reading, NULL);
+}
+
+void cede_timeline_add(struct cede_timeline *timeline, const struct cede_timeline_ops *ops,
+                       struct cede_timer *timer)
+{
+    pthread_mutex_lock(&lock);
+    if (!started)
+        start();
+    if (!timeline->ops) {
+        timeline->ops = ops;
+        STAILQ_INIT(&timeline->added);
+        STAILQ_INIT(&timeline->reading);
+        timeline->next = timelines;
+        timelines = timeline;
+    }
+    STAILQ_INSERT_TAIL(&timeline->added, timer, link);
+    bool behind = ++timeline->added_count > ADDED_MAX;
+    if (!unread++ && sleeping)
+        pthread_cond_signal(&woken);
+    pthread_mutex_unlock(&lock);
+    if (behind && pthread_mutex_trylock(&reading_lock) == 0) {
+        read_all((struct choice){0}, false);
+        pthread_mutex_unlock(&reading_lock);
+    }
+}

@@ -1,0 +1,55 @@
+/* The part of `cede trace` that runs in the program: a subscriber that writes to the spool. */
+#include <stdlib.h>
+
+#include "base/text.h"
+#include "launch/filter.h"
+#include "tools/trace/spool.h"
+
+static const struct cede_subscriber subscriber;
+
+/* Polls and markers take no time worth showing. */
+static bool is_shown(const struct cede_record *record)
+{
+    return record->kind < CEDE_RECORD_WAIT ||
+           (record->kind == CEDE_RECORD_WAIT && record->flags & CEDE_RECORD_BLOCKING);
+}
+
+static bool before(const struct cede_record *record, void *data)
+{
+    (void)data;
+    uint64_t number;
+    return is_shown(record) && cede_filter_passes(record, &number) &&
+           (*cede_record_state(record, &subscriber) = cede_spool_add_command(record));
+}
+
+static void after(const struct cede_record *record, void *data)
+{
+    (void)data;
+    struct cede_spool_command *entry = *cede_record_state(record, &subscriber);
+    entry->result = (int16_t)record->result;
+    entry->called_ns = record->called_ns;
+    entry->returned_ns = record->returned_ns;
+}
+
+static void timed(const struct cede_record *record, const struct cede_times *times, void *data)
+{
+    (void)data;
+    struct cede_spool_command *entry = *cede_record_state(record, &subscriber);
+    if (times) {
+        entry->duration_ns = times->duration_ns;
+        atomic_store_explicit(&entry->start_ns, times->start_ns, memory_order_release);
+    }
+    cede_spool_close(entry);
+}
+
+static const struct cede_subscriber subscriber = {.before = before, .after = after, .timed = timed};
+
+__attribute__((constructor)) static void start(void)
+{
+    if (!getenv(CEDE_TOOL_TRACE))
+        return;
+    if (!cede_spool_start())
+        cede_log("this process is not traced: %.700s: %m", getenv(CEDE_TOOL_DIR));
+    else if (cede_record_subscribe(&subscriber) != CEDE_OK)
+        cede_log("this process is not traced: %s", cede_last_error());
+}
