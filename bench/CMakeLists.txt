@@ -18,6 +18,11 @@ add_library(bench-cuda MODULE native/cuda_jobs.c ${cuda_work})
 target_include_directories(bench-cuda PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(bench-cuda PRIVATE ${CMAKE_DL_LIBS})
 
+add_library(bench-host MODULE native/host_jobs.c)
+add_executable(bench-extra native/extra.c native/host_jobs.c)
+target_link_libraries(bench-host PRIVATE cede-library)
+target_link_libraries(bench-extra PRIVATE cede-library)
+
 add_executable(bench-host-submit native/host.c)
 add_executable(bench-cuda-streams native/streams.c native/samples.c ${cuda_work})
 add_executable(bench-cuda-submit native/submit.c native/samples.c ${cuda_work})

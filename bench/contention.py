@@ -9,6 +9,7 @@ Every figure is relative to the same job alone with no scheduler, its *base*:
 
 import bisect
 import functools
+import math
 import statistics
 import time
 from collections import defaultdict
@@ -42,6 +43,7 @@ class Suite:
     added_p50_us: Mapping[str, float] = field(default_factory=dict)
     pairs_only: bool = False
     step_bytes: int = 0  # what a batch job copies, for a row on its bandwidth
+    light_module: str = ""  # whose `wake` makes an urgent program that is quick to start
 
     @property
     def has_single_rows(self) -> bool:
@@ -57,14 +59,17 @@ class Sample:
     wrong_results: int = 0
 
     def percentile(self, percent: int) -> float:
-        ordered = sorted(self.latencies_us)
-        return ordered[(len(ordered) - 1) * percent // 100]
+        return percentile(self.latencies_us, percent)
 
     def cost_us(self) -> float:
         return self.percentile(50) if self.latencies_us else 1e6 / self.steps_per_s
 
 
 Samples = dict[Scheduler, Sample | Failure]
+
+
+def percentile(values: Sequence[float], percent: int) -> float:
+    return sorted(values)[(len(values) - 1) * percent // 100]
 
 
 def at_most(limit: float | None) -> Target | None:
@@ -89,10 +94,9 @@ def steps_per_s(floods: Sequence[Reply], start: float, end: float) -> float:
     return steps / (last - first)
 
 
-def while_flooding(
-    workers: Sequence[Worker], job: str, action: Callable[[], T]
-) -> tuple[T, list[Reply]]:
-    starts = at_once(lambda worker: worker.flood(job), workers)
+def while_flooding(jobs: Mapping[Worker, str], action: Callable[[], T]) -> tuple[T, list[Reply]]:
+    workers = list(jobs)
+    starts = at_once(lambda worker: worker.flood(jobs[worker]), workers)
     try:
         for start in starts.values():
             need(start)
@@ -100,6 +104,15 @@ def while_flooding(
     finally:
         stops = at_once(Worker.stop, [worker for worker in workers if starts[worker] is None])
     return value, [need(stop) for stop in stops.values()]
+
+
+def flood_alone(worker: Worker, job: str, seconds: float) -> Reply:
+    return while_flooding({worker: job}, lambda: time.sleep(seconds))[1][0]
+
+
+def own_rate(flood: Reply, skipped: int = 0) -> float:
+    """Steps a second, after the first few."""
+    return steps_per_s([flood], flood.times[skipped], flood.times[-1])
 
 
 def solo_seat(scheduler: Scheduler, module: str, urgent: bool) -> Seat:
@@ -115,13 +128,13 @@ def measure_alone(
         worker = rig.worker(solo_seat(scheduler, module, urgent))
         if urgent:
             return worker.serve(job, seconds)
-        return while_flooding([worker], job, lambda: time.sleep(seconds))[1][0]
+        return flood_alone(worker, job, seconds)
 
     def pool(outcome: list[Reply] | Failure) -> Sample:
         runs = need(outcome)
         return Sample(
             [latency for run in runs for latency in run.latencies_us],
-            statistics.median(steps_per_s([run], run.times[0], run.times[-1]) for run in runs),
+            statistics.median(map(own_rate, runs)),
             {result for run in runs for result in run.results},
         )
 
@@ -158,6 +171,8 @@ class Contention:
                 self._report_alone(suite, job)
             for job in self._idle_rows(suite):
                 self._report_beside_idle(suite, job)
+            for job in self._visited_rows(suite):
+                self._report_visited(suite, job)
             for urgent, batch in self._pairs(suite):
                 self._report_pair(suite, urgent, batch)
 
@@ -169,6 +184,10 @@ class Contention:
         jobs = suite.urgent
         return [job for job in jobs if suite.has_single_rows and self.rig.wants(f"{job}+idle")]
 
+    def _visited_rows(self, suite: Suite) -> list[str]:
+        jobs = suite.slowdown_percent if suite.light_module and suite.has_single_rows else {}
+        return [job for job in jobs if self.rig.wants(f"idle+{job}")]
+
     def _pairs(self, suite: Suite) -> list[tuple[str, str]]:
         pairs = [(urgent, batch) for batch in suite.batch for urgent in suite.urgent]
         return [pair for pair in pairs if self.rig.wants("+".join(pair))]
@@ -179,6 +198,9 @@ class Contention:
         for job in self._alone_rows(suite):
             for scheduler in self.rig.with_bare:
                 needs[solo_seat(scheduler, suite.module, job in suite.urgent)].append(job)
+        for job in self._visited_rows(suite):
+            for scheduler in self.rig.compared:
+                needs[solo_seat(scheduler, suite.module, False)].append(job)
         idle = [(job, suite.batch[0]) for job in self._idle_rows(suite)]
         for urgent, batch in idle + self._pairs(suite):
             for scheduler in self.rig.with_bare:
@@ -214,7 +236,7 @@ class Contention:
         request_s = self._base(suite, urgent).percentile(50) / 1e6
         full_rate = self._base(suite, batch).steps_per_s
         seats = [Seat(scheduler, suite.module, False, number) for number in range(suite.copies)]
-        served, floods = while_flooding([self.rig.worker(seat) for seat in seats], batch, serve)
+        served, floods = while_flooding({self.rig.worker(seat): batch for seat in seats}, serve)
         start, end = served.times
         free = 1 - len(served.latencies_us) * request_s / (end - start)
         rate = steps_per_s(floods, start, end)
@@ -246,6 +268,29 @@ class Contention:
 
         samples = {scheduler: attempt(measure, scheduler) for scheduler in self.rig.compared}
         self.rig.report.add(f"{job}+idle, p50", "us", samples, Sample.cost_us)
+
+    def _slowdown_by_visitor(self, suite: Suite, job: str, scheduler: Scheduler) -> float:
+        """One process does the job while an idle urgent program comes and goes."""
+
+        def rate(visited: bool) -> float:
+            if visited:
+                self.rig.worker(visitor).load("wake")
+            elif visitor in self.rig.workers:
+                self.rig.workers.pop(visitor).leave()
+            return own_rate(flood_alone(self.rig.worker(host), job, self.rig.seconds / ROUNDS))
+
+        host = solo_seat(scheduler, suite.module, False)
+        visitor = Seat(scheduler, suite.light_module, True, place=host.board)
+        rates = in_turns(rate, [False, True], 2 * math.ceil(2 * self.rig.seconds))
+        self.rig.close(lambda seat: seat == visitor)
+        pairs = zip(need(rates[False]), need(rates[True]), strict=True)
+        return statistics.median(alone / beside - 1 for alone, beside in pairs) * 100
+
+    def _report_visited(self, suite: Suite, job: str) -> None:
+        measure = functools.partial(self._slowdown_by_visitor, suite, job)
+        samples = {scheduler: attempt(measure, scheduler) for scheduler in self.rig.compared}
+        target = Target(suite.slowdown_percent[job])
+        self.rig.report.add(f"idle+{job}, slowdown", "%", samples, float, target)
 
     def _report_pair(self, suite: Suite, urgent: str, batch: str) -> None:
         def added(percent: int, sample: Sample) -> float:

@@ -22,8 +22,8 @@ def calibrated(rig: Rig, module: str) -> str:
 
 def calibrate(rig: Rig) -> None:
     """Sizes the 1 ms kernel once, so that all workers do the same work."""
-    rig.env["BENCH_OPENCL_LIBRARY"] = str(rig.build / "bench/libbench-opencl.so")
-    rig.env["BENCH_OPENCL_SPINS"] = calibrated(rig, "opencl")
+    if "BENCH_OPENCL_SPINS" not in rig.env:
+        rig.env["BENCH_OPENCL_SPINS"] = calibrated(rig, "opencl")
 
 
 def run(rig: Rig) -> None:

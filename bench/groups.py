@@ -4,9 +4,13 @@ import importlib.util
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import board
+import deadlines
 import enqueue
 import library
 import overhead
+import serving
+import shares
 import suites
 from contention import Suite
 from outcome import Failure
@@ -39,9 +43,13 @@ GROUPS = {
     ),
     "overhead": Group(other_rows=overhead.run),
     "library": Group(other_rows=library.run),
+    "shares": Group(other_rows=shares.run, slow=True),
+    "deadlines": Group(other_rows=deadlines.run),
+    "board": Group(other_rows=board.run),
     "copies": Group([suites.COPIES], prepare=lambda rig, named: library.calibrate(rig), slow=True),
     "gpu": on_gpu([suites.PYTORCH], "torch", "torchvision", "transformers"),
     # After gpu, whose rows must not have the two further batch workers on their board.
     "gpu-three": on_gpu([suites.PYTORCH_THREE], "torch", "torchvision", "transformers"),
     "gpu-frameworks": on_gpu(suites.FRAMEWORKS, "jax", "cupy", "torch", "triton"),
+    "serving": Group(other_rows=serving.run, prepare=serving.prepare, slow=True),
 }

@@ -23,7 +23,6 @@ Row = tuple[str, str, str, Target | None]  # case, unit, the figure's name, targ
 def calibrate(rig: Rig) -> None:
     """Sizes the CUDA kernels once, so that all programs do the same work."""
     if "BENCH_CUDA_ROUNDS" not in rig.env:
-        rig.env["BENCH_BUILD"] = str(rig.build)
         rig.env["BENCH_CUDA_ROUNDS"] = calibrated(rig, "cuda")
 
 

@@ -13,6 +13,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from jobs import Figures
 from outcome import Failure
 from worker import REPLY
 
@@ -28,6 +29,7 @@ class Reply:
     times: list[float] = field(default_factory=list)  # on the monotonic clock
     latencies_us: list[float] = field(default_factory=list)
     results: list[str] = field(default_factory=list)
+    figures: Figures = field(default_factory=dict)
     error: str = ""
 
 
@@ -66,12 +68,29 @@ class Worker:
         self.load(job)
         return self._ask(f"serve {job} {seconds}", seconds + SLACK_S)
 
+    def repeat(self, job: str, start: float, period: float, seconds: float) -> Reply:
+        self.load(job)
+        return self._ask(f"repeat {job} {start} {period} {seconds}", 2 * seconds + SLACK_S)
+
+    def call(self, function: str, *numbers: float, seconds: float = 0) -> Figures:
+        self.wait_for_imports()
+        command = " ".join(map(str, ["call", function, *numbers]))
+        return self._ask(command, seconds + SLACK_S).figures
+
     def flood(self, job: str) -> None:
         self.load(job)
         self._ask(f"flood {job}", SLACK_S)
 
     def stop(self) -> Reply:
         return self._ask("stop", SLACK_S)
+
+    def leave(self) -> None:
+        """Ends it as a program normally ends."""
+        assert self.process.stdin
+        self.process.stdin.close()
+        if self.wait() is None:
+            self.kill()
+            self.wait()
 
     def kill(self) -> None:
         if self.process.returncode is None:

@@ -17,11 +17,16 @@ COLUMNS = "{:<52} {:>10} {:>10}  {:<9} {}"
 class Target:
     limit: float
     at_least: bool = False
+    floor: float | None = None  # makes it a range
 
     def met(self, value: float) -> bool:
+        if self.floor is not None:
+            return self.floor <= value <= self.limit
         return value >= self.limit if self.at_least else value <= self.limit
 
     def __str__(self) -> str:
+        if self.floor is not None:
+            return f"{self.floor:g}..{self.limit:g}"
         return f"{'>=' if self.at_least else '<='} {self.limit:g}"
 
 
@@ -32,6 +37,7 @@ def show(value: float) -> str:
 class Report:
     def __init__(self, cede: Scheduler, peer: Scheduler | None, path: Path | None):
         self.sides = {"cede": cede, "peer": peer}
+        self.peer = peer
         self.peer_name = peer.name if peer else None
         self.path = path
         self.rows: list[dict[str, object]] = []
@@ -39,8 +45,10 @@ class Report:
         self.group = ""
         self._save()
 
-    def begin(self, group: str) -> None:
+    def begin(self, group: str, other_peer: Scheduler | None = None) -> None:
         self.group = group
+        self.sides["peer"] = peer = other_peer or self.peer
+        self.peer_name = peer.name if peer else None
         heading = COLUMNS.format(group.upper(), "cede", self.peer_name or "", "unit", "target")
         print(f"\n{heading}", flush=True)
 
@@ -67,8 +75,10 @@ class Report:
         verdict = ""
         if target:
             row["target"] = target.limit
+            if target.floor is not None:
+                row["target_floor"] = target.floor
             row["met"] = "cede" in values and target.met(values["cede"])
-            verdict = f"{target!s:<8}{'met' if row['met'] else 'MISSED'}"
+            verdict = f"{target!s:<9} {'met' if row['met'] else 'MISSED'}"
         print(COLUMNS.format(case, *cells.values(), unit, verdict).rstrip(), flush=True)
         if errors:
             row["error"] = "; ".join(dict.fromkeys(errors))

@@ -1,11 +1,13 @@
 """What the groups of one run share: its settings, its boards and its workers."""
 
+import json
 import os
 import re
 import subprocess
-from collections.abc import Container, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from outcome import Failure, at_once
 from remote import Worker
@@ -25,10 +27,21 @@ class Seat:
     urgent: bool
     number: int = 0
     solo: bool = False
+    terms: str = ""  # further flags of `cede run`
+    place: Hashable = None  # names a board other than the module's
+
+    def on(self, place: Hashable, terms: str) -> "Seat":
+        """Another scheduler's workers know no terms, and so serve every scenario."""
+        return replace(self, place=place, terms=terms) if self.scheduler.takes_terms else self
+
+    @property
+    def board(self) -> Hashable:
+        return self if self.solo else self.place or (self.scheduler, self.module)
 
     def __str__(self) -> str:
         role = "urgent" if self.urgent else f"batch-{self.number + 1}"
-        return f"{self.scheduler.name}'s {self.module} worker {role}{'-solo' * self.solo}"
+        role = self.terms or f"{role}{'-solo' * self.solo}"
+        return f"{self.scheduler.name}'s {self.module} worker {role}"
 
 
 @dataclass
@@ -41,7 +54,7 @@ class Rig:
     report: Report
     env: dict[str, str] = field(default_factory=lambda: dict(os.environ))
     workers: dict[Seat, Worker] = field(default_factory=dict)
-    boards: dict[object, Path] = field(default_factory=dict)
+    boards: dict[Hashable, Path] = field(default_factory=dict)
 
     @property
     def with_bare(self) -> list[Scheduler]:
@@ -52,9 +65,8 @@ class Rig:
 
     def worker(self, seat: Seat) -> Worker:
         if seat not in self.workers:
-            prefix = seat.scheduler.urgent if seat.urgent else seat.scheduler.batch
-            env = self._env_on_board(seat if seat.solo else (seat.scheduler, seat.module))
-            self.workers[seat] = Worker(str(seat), prefix, seat.module, env)
+            prefix = seat.scheduler.prefix(seat.urgent, seat.terms.split())
+            self.workers[seat] = Worker(str(seat), prefix, seat.module, self.env_on(seat.board))
         return self.workers[seat]
 
     def settle(self) -> None:
@@ -64,11 +76,23 @@ class Rig:
     def run(self, scheduler: Scheduler, command: Sequence[str | Path]) -> str:
         """Runs a program to its end, alone on a board, and returns its last line."""
         name = f"{Path(command[0]).name} under {scheduler.name}"
+        return last_line(self.output(name, [*scheduler.batch, *command], scheduler))
+
+    def cede(self, board: Hashable, *words: str) -> str:
+        return self.output(f"cede {words[0]}", [self.build / "bin/cede", *words], board)
+
+    def ps(self, board: Hashable) -> list[dict[str, Any]]:
+        return list(json.loads(self.cede(board, "ps", "--json")))
+
+    def output(
+        self, name: str, command: Sequence[str | Path], board: Hashable, text: str = ""
+    ) -> str:
+        """Runs a command with that text as its input, and returns what it printed."""
         try:
             ended = subprocess.run(
-                [*scheduler.batch, *command],
-                env=self._env_on_board(scheduler),
-                stdin=subprocess.DEVNULL,
+                command,
+                env=self.env_on(board),
+                input=text,
                 capture_output=True,
                 text=True,
                 errors="replace",
@@ -79,20 +103,20 @@ class Rig:
         if ended.returncode:
             cause = last_line(ended.stderr) or f"status {ended.returncode}"
             raise Failure(f"{name}: {cause}")
-        return last_line(ended.stdout)
+        return ended.stdout
 
-    def close(self, keep_modules: Container[str] = ()) -> None:
+    def close(self, ends: Callable[[Seat], bool] = lambda seat: True) -> None:
         """Ends workers, which gives their device memory back."""
-        seats = [seat for seat in self.workers if seat.module not in keep_modules]
+        seats = list(filter(ends, self.workers))
         for seat in seats:
             self.workers[seat].kill()
         for seat in seats:
             self.workers.pop(seat).wait()
 
-    def _env_on_board(self, key: object) -> dict[str, str]:
-        board = self.boards.setdefault(key, self.scratch / str(len(self.boards)))
-        board.mkdir(mode=0o700, exist_ok=True)
-        return self.env | {"CEDE_DIR": str(board)}
+    def env_on(self, board: Hashable) -> dict[str, str]:
+        path = self.boards.setdefault(board, self.scratch / str(len(self.boards)))
+        path.mkdir(mode=0o700, exist_ok=True)
+        return self.env | {"CEDE_DIR": str(path), "BENCH_BUILD": str(self.build)}
 
 
 def last_line(text: str) -> str:

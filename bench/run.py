@@ -5,10 +5,14 @@ groups (by default, all that this machine can run):
   opencl          an urgent request beside floods of 1 ms and 35 ms kernels; the cost of an enqueue
   overhead        start-up time, memory, and the cost of a hooked CUDA launch
   library         requests, two streams in one process, and the cost of the API's calls
+  shares          75:25 and 50:30:20, a limit and a reserve, on OpenCL and on CUDA
+  deadlines       periodic tasks at 80% load under the deadline and laxity policies, on both
+  board           a decision among 256 programs, their CPU time, and `cede pause` and `set`
   copies          small urgent transfers beside copies of 2 GiB, on CUDA
   gpu             four urgent PyTorch jobs, each beside training and beside long kernels
   gpu-three       the same, beside three batch programs at once
   gpu-frameworks  a pair of jobs each in JAX, CuPy and Triton
+  serving         examples/serving: a language-model server beside training, at three loads
 
 Exits 1 if a program fails or a result differs; a missed target is only marked."""
 
@@ -24,16 +28,17 @@ from contextlib import closing
 from pathlib import Path
 
 from contention import Contention
-from groups import GROUPS
+from groups import GROUPS, Group
 from outcome import Failure
 from report import Report, note
-from rig import Rig
+from rig import Rig, Seat
 from schedulers import BARE, Scheduler
 
 EXAMPLES = """examples:
   %(prog)s gpu --seconds 10 --json gpu.json      about 1000 requests a row, enough for a p99
   %(prog)s gpu --only 'decode.train|train alone' --no-peer
   %(prog)s opencl --batch 'build/bin/cede run --priority low --level 1 --'
+  %(prog)s shares deadlines --only cuda
   %(prog)s gpu --peer-name other --peer-urgent 'env PRIO=1 other' --peer-batch 'other'"""
 
 
@@ -56,12 +61,13 @@ def parse() -> argparse.Namespace:
     add("groups", nargs="*", metavar="GROUP")
     add("--build", type=Path, default=Path(__file__).parents[1] / "build", metavar="DIR")
     add("--json", type=Path, metavar="FILE", help="also write the rows there")
-    add("--quick", action="store_true", help="short rows, and no gpu group unless it is named")
+    add("--quick", action="store_true", help="short rows, and no slow group unless it is named")
     add("--seconds", type=float, help="for each row and scheduler (default 2; 0.6 with --quick)")
     add("--only", type=pattern, default="", metavar="REGEX", help="on the name before the comma")
     add("--urgent", type=prefix, metavar="PREFIX", help="replaces `cede run --priority high --`")
     add("--batch", type=prefix, metavar="PREFIX", help="replaces `cede run --priority low --`")
     add("--opencl-device", choices=["cpu", "gpu"], help="default: a CPU if there is one")
+    add("--serving-device", choices=["cpu", "cuda"], default="cuda", help="cpu: tiny, to debug")
     add("--no-peer", action="store_true", help="time only cede and the baselines that it needs")
     add("--peer-name", default="peer", metavar="NAME")
     add("--peer-urgent", type=prefix, default=(), metavar="PREFIX")
@@ -85,8 +91,11 @@ def parse() -> argparse.Namespace:
 
 
 def run_groups(rig: Rig, named: list[str], quick: bool) -> None:
+    def is_done(seat: Seat) -> bool:
+        return all(suite.module != seat.module for left in chosen.values() for suite in left.suites)
+
     contention = Contention(rig)
-    chosen = {}
+    chosen: dict[str, Group] = {}
     for name, group in GROUPS.items():
         if named and name not in named:
             continue
@@ -104,13 +113,13 @@ def run_groups(rig: Rig, named: list[str], quick: bool) -> None:
         rig.report.begin(name)
         contention.run(group.suites)
         group.other_rows(rig)
-        rig.close(keep_modules={suite.module for left in chosen.values() for suite in left.suites})
+        rig.close(is_done)
         note(f"{time.monotonic() - began:.0f} s")
 
 
 def main() -> int:
     args = parse()
-    cede = Scheduler("cede", args.urgent, args.batch)
+    cede = Scheduler("cede", args.urgent, args.batch, takes_terms=True)
     peer = None if args.no_peer else BARE
     if peer and (args.peer_urgent or args.peer_batch):
         peer = Scheduler(args.peer_name, args.peer_urgent, args.peer_batch)
@@ -125,6 +134,7 @@ def main() -> int:
         rig = Rig(args.build, Path(scratch), compared, args.seconds, args.only, report)
         if args.opencl_device:
             rig.env["BENCH_OPENCL_DEVICE"] = args.opencl_device
+        rig.env["BENCH_SERVING_DEVICE"] = args.serving_device
         with closing(rig):
             run_groups(rig, args.groups, args.quick)
     return 1 if report.errors else 0

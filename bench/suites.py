@@ -11,6 +11,7 @@ OPENCL = Suite(
     ["flood", "long_kernels"],
     p50_ratio={"request": 1.3},
     slowdown_percent={"long_kernels": 3},
+    light_module="opencl",
 )
 
 PYTORCH = Suite(
@@ -20,6 +21,7 @@ PYTORCH = Suite(
     added_p99_us={"wake": 350, "resnet_graph": 600, "decode": 900},
     slowdown_percent={"train": 1},
     harvest=0.9,
+    light_module="cuda",
 )
 
 PYTORCH_THREE = replace(

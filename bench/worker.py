@@ -7,12 +7,17 @@ unasked, once the imports are done; the device is untouched until a job is loade
     serve JOB SECONDS   answers requests, with think time between them
     flood JOB           answers once it is under way, then repeats the job until...
     stop                ...this, which returns the time at which each step ended
+    repeat JOB START PERIOD SECONDS     does the job once a period, timing it from each release
+    call FUNCTION NUMBER...             returns the figures of a function that measures by itself
+
+A JOB may have whole numbers as arguments, each after a colon.
 """
 
 import contextlib
 import gc
 import importlib
 import json
+import math
 import random
 import select
 import sys
@@ -58,6 +63,19 @@ def serve(job: Job, seconds: float, think: Callable[[float], None]) -> dict[str,
     return {"times": [start, end], "latencies_us": latencies_us, "results": list(results)}
 
 
+def repeat(
+    job: Job, think: Callable[[float], None], start: float, period: float, seconds: float
+) -> dict[str, object]:
+    """A late job delays the next, which is still timed from its own release."""
+    latencies_us = []
+    for number in range(math.ceil(seconds / period)):
+        release = start + number * period
+        think(max(release - time.monotonic(), 0))
+        job()
+        latencies_us.append((time.monotonic() - release) * 1e6)
+    return {"latencies_us": latencies_us}
+
+
 def flood(job: Job) -> dict[str, object]:
     times, results = [time.monotonic()], set()
     answer()
@@ -78,7 +96,8 @@ def main() -> None:
         match line.split():
             case ["load", name]:
                 try:
-                    jobs[name] = warmed(getattr(module, name)(), 5)
+                    function, *numbers = name.split(":")
+                    jobs[name] = warmed(getattr(module, function)(*map(int, numbers)), 5)
                 except Exception as error:
                     traceback.print_exc()
                     answer(error=repr(error))
@@ -92,6 +111,10 @@ def main() -> None:
                 steps = flood(warmed(jobs[name], 2))
                 rest()
                 answer(**steps)
+            case ["repeat", name, *numbers]:
+                answer(**repeat(warmed(jobs[name], 2), think, *map(float, numbers)))
+            case ["call", function, *numbers]:
+                answer(figures=getattr(module, function)(*map(float, numbers)))
             case _:
                 sys.exit(f"worker: unknown command {line!r}")
 

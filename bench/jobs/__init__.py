@@ -6,6 +6,16 @@ A module may also define think(seconds), to wait between requests, and rest(), c
 An urgent Job may have an attribute around(), an untimed context for each request.
 """
 
+import ctypes
+import functools
+import os
 from collections.abc import Callable
 
 Job = Callable[[], float]
+Figures = dict[str, list[float]]  # from a function that does its own measuring
+
+
+@functools.cache
+def load(path: str) -> ctypes.CDLL:
+    """A library of the build, whose directory is in the environment."""
+    return ctypes.CDLL(os.path.join(os.environ["BENCH_BUILD"], path))

@@ -1,13 +1,13 @@
-"""Jobs on CUDA's driver API, done by native/cuda_jobs.c. The environment has the build's path."""
+"""Jobs on CUDA's driver API, done by native/cuda_jobs.c."""
 
 import contextlib
 import ctypes
 import functools
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from jobs import Job
+from jobs import Job, load
+from jobs.paced import Launcher
 from worker import spin
 
 BULK_BYTES = 2 << 30
@@ -15,15 +15,23 @@ AHEAD_S = 0.001
 
 
 @functools.cache
-def load(path: str) -> ctypes.CDLL:
-    return ctypes.CDLL(os.path.join(os.environ["BENCH_BUILD"], path))
-
-
-@functools.cache
 def library() -> ctypes.CDLL:
     native = load("bench/libbench-cuda.so")
     native.bench_open()
     return native
+
+
+@functools.cache
+def launcher() -> Launcher:
+    return Launcher(library())
+
+
+def rest() -> None:
+    launcher().wait()
+
+
+def kernels(duration_us: int, count: int, pace: int) -> Job:
+    return launcher().job(duration_us, count, pace)
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""OpenCL jobs, enqueued by native/opencl.c. The environment has its path and the kernel's size."""
+"""OpenCL jobs, enqueued by native/opencl.c. The environment has the kernel's size."""
 
 import ctypes
 import functools
@@ -6,7 +6,8 @@ import os
 import time
 import timeit
 
-from jobs import Job
+from jobs import Job, load
+from jobs.paced import Launcher
 
 ROUND_TRIPS = 100
 BURST = 2000
@@ -17,20 +18,33 @@ think = time.sleep  # the device may be the CPU, where spinning would rob the ba
 
 @functools.cache
 def library() -> ctypes.CDLL:
-    native = ctypes.CDLL(os.environ["BENCH_OPENCL_LIBRARY"])
+    native = load("bench/libbench-opencl.so")
     native.bench_open()
     return native
 
 
-def chain(kernels: int, spins: int, finish_each: bool = False) -> Job:
-    return functools.partial(library().bench_chain, kernels, spins, finish_each)
+@functools.cache
+def launcher() -> Launcher:
+    return Launcher(library())
+
+
+def rest() -> None:
+    launcher().wait()
+
+
+def kernels(duration_us: int, count: int, pace: int) -> Job:
+    return launcher().job(duration_us, count, pace)
+
+
+def chain(count: int, spins: int, finish_each: bool = False) -> Job:
+    return functools.partial(library().bench_chain, count, spins, finish_each)
 
 
 def calibrate() -> int:
     """The spins that make a kernel take 1 ms."""
-    spins, kernels = 16, 4
+    spins, count = 16, 4
     for _ in range(6):
-        kernel_s = min(timeit.repeat(chain(kernels, spins), number=1, repeat=8)) / kernels
+        kernel_s = min(timeit.repeat(chain(count, spins), number=1, repeat=8)) / count
         spins = max(round(spins * 0.001 / kernel_s), 1)
     return spins
 

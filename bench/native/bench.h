@@ -18,6 +18,16 @@ static inline double bench_now_s(void)
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
+/* The work that lasts a while, given a variable with the work that lasts a millisecond. */
+static inline long bench_scaled(const char *variable, long duration_us)
+{
+    const char *per_ms = getenv(variable);
+    if (!per_ms)
+        errx(2, "needs %s", variable);
+    long work = (strtol(per_ms, NULL, 10) * duration_us + 500) / 1000;
+    return work > 0 ? work : 1;
+}
+
 /* The program's only argument. */
 static inline long bench_count(int argc, char **argv)
 {

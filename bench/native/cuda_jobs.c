@@ -1,7 +1,8 @@
-/* The steps of jobs/cuda.py, each of which waits for its work. They know nothing of cede. */
+/* The steps of jobs/cuda.py. They know nothing of cede. */
 #include "bench.h"
 #include "cuda_work.h"
 #include "libcuda.h"
+#include "paced.h"
 
 enum {
     ECHO_BYTES = 256 << 10,
@@ -10,6 +11,7 @@ enum {
     LONG_KERNEL_US = 5000,
     CALIBRATION_ROUNDS = 2000,
     CALIBRATION_RUNS = 12,
+    LENGTHS_MAX = 32,
 };
 
 static void *stream(void)
@@ -109,4 +111,51 @@ int bench_bulk(size_t size_bytes, bool up)
     copy(device, host, size_bytes, up);
     bench_stream_wait(stream());
     return 0;
+}
+
+/* Each length is a function of its own, as it would be in a real program. */
+static const struct cede_launch *kernel_lasting(int duration_us)
+{
+    static struct {
+        int duration_us;
+        struct cede_launch launch;
+    } known[LENGTHS_MAX];
+    for (int i = 0; i < LENGTHS_MAX; i++) {
+        if (!known[i].launch.kernel) {
+            known[i].duration_us = duration_us;
+            known[i].launch = bench_cuda_wide_kernel(duration_us);
+        }
+        if (known[i].duration_us == duration_us)
+            return &known[i].launch;
+    }
+    errx(1, "more than %d kernel lengths", LENGTHS_MAX);
+}
+
+void bench_kernels(int duration_us, int count, bool finish_each)
+{
+    const struct cede_launch *launch = kernel_lasting(duration_us);
+    for (int i = 0; i < count; i++) {
+        bench_stream_launch(stream(), launch);
+        if (finish_each)
+            bench_finish();
+    }
+}
+
+void bench_finish(void)
+{
+    bench_stream_wait(stream());
+}
+
+uintptr_t bench_mark(void)
+{
+    CUevent event;
+    CHECK(cuEventCreate, (CUevent *, unsigned), &event, CU_EVENT_DISABLE_TIMING);
+    CHECK(cuEventRecord, (CUevent, CUstream), event, stream());
+    return (uintptr_t)event;
+}
+
+void bench_reach(uintptr_t mark)
+{
+    CHECK(cuEventSynchronize, (CUevent), (CUevent)mark);
+    CHECK(cuEventDestroy_v2, (CUevent), (CUevent)mark);
 }

@@ -21,7 +21,9 @@ void *bench_cuda_stream(bool highest)
 
 void *bench_stream(void)
 {
-    return bench_cuda_stream(false);
+    CUstream stream;
+    CHECK(cuStreamCreate, (CUstream *, unsigned), &stream, CU_STREAM_NON_BLOCKING);
+    return stream;
 }
 
 void bench_stream_launch(void *stream, const struct cede_launch *launch)
@@ -89,8 +91,5 @@ struct cede_launch bench_cuda_wide_rounds(long rounds)
 
 struct cede_launch bench_cuda_wide_kernel(long duration_us)
 {
-    const char *rounds = getenv("BENCH_CUDA_ROUNDS");
-    if (!rounds)
-        errx(2, "needs BENCH_CUDA_ROUNDS");
-    return bench_cuda_wide_rounds(strtol(rounds, NULL, 10) * duration_us / 1000);
+    return bench_cuda_wide_rounds(bench_scaled("BENCH_CUDA_ROUNDS", duration_us));
 }

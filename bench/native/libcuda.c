@@ -68,7 +68,6 @@ void bench_open(void)
     CHECK(cuDeviceGet, (CUdevice *, int), &device, 0);
     CHECK(cuDevicePrimaryCtxRetain, (CUcontext *, CUdevice), &context, device);
     bench_cuda_attach();
-    kernel = bench_cuda_load("empty");
 }
 
 void bench_cuda_attach(void)
@@ -87,6 +86,8 @@ CUfunction bench_cuda_load(const char *name)
 
 struct bench_cuda bench_cuda_find(bench_lookup *lookup)
 {
+    if (!kernel)
+        kernel = bench_cuda_load("empty");
     return (struct bench_cuda){find(lookup, "cuLaunchKernel"), find(lookup, "cuStreamSynchronize")};
 }
 

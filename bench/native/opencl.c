@@ -2,6 +2,7 @@
 #include "opencl.h"
 
 #include "bench.h"
+#include "paced.h"
 
 #include <stdbool.h>
 #include <string.h>
@@ -57,13 +58,16 @@ void bench_open(void)
     CHECK(clSetKernelArg, kernel, 0, sizeof(cl_mem), &cells);
 }
 
-/* Each kernel continues from the one before, so the result shows that each ran once.
- * With 0 spins a kernel is a single work-item; otherwise it fills the device. */
-cl_uint bench_chain(int kernels, cl_uint spins, bool finish_each)
+void bench_finish(void)
+{
+    CHECK(clFinish, queue);
+}
+
+/* With 0 spins a kernel is a single work-item; otherwise it fills the device. Returns how many. */
+static size_t enqueue(int kernels, cl_uint spins, bool finish_each)
 {
     size_t items = spins ? device_items : 1;
     size_t group = spins ? GROUP_ITEMS : 1;
-    cl_uint result;
     CHECK(clSetKernelArg, kernel, 1, sizeof spins, &spins);
     for (int i = 0; i < kernels; i++) {
         cl_uint first = i == 0;
@@ -71,15 +75,43 @@ cl_uint bench_chain(int kernels, cl_uint spins, bool finish_each)
             CHECK(clSetKernelArg, kernel, 2, sizeof first, &first);
         CHECK(clEnqueueNDRangeKernel, queue, kernel, 1, NULL, &items, &group, 0, NULL, NULL);
         if (finish_each)
-            CHECK(clFinish, queue);
+            bench_finish();
     }
+    return items;
+}
+
+/* Each kernel continues from the one before, so the result shows that each ran once. */
+cl_uint bench_chain(int kernels, cl_uint spins, bool finish_each)
+{
+    size_t items = enqueue(kernels, spins, finish_each);
+    cl_uint result;
     CHECK(clEnqueueReadBuffer, queue, cells, CL_FALSE, (items - 1) * sizeof result, sizeof result,
           &result, 0, NULL, NULL);
-    CHECK(clFinish, queue);
+    bench_finish();
     return result;
 }
 
 void bench_launch(int count)
 {
     bench_chain(count, 0, false);
+}
+
+void bench_kernels(int duration_us, int count, bool finish_each)
+{
+    enqueue(count, (cl_uint)bench_scaled("BENCH_OPENCL_SPINS", duration_us), finish_each);
+}
+
+uintptr_t bench_mark(void)
+{
+    cl_event event;
+    CHECK(clEnqueueMarkerWithWaitList, queue, 0, NULL, &event);
+    CHECK(clFlush, queue);
+    return (uintptr_t)event;
+}
+
+void bench_reach(uintptr_t mark)
+{
+    cl_event event = (cl_event)mark;
+    CHECK(clWaitForEvents, 1, &event);
+    CHECK(clReleaseEvent, event);
 }
