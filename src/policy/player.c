@@ -138,7 +138,8 @@ void cede_player_judge(struct cede_player *player, const struct cede_program *pe
     take_stand(player);
     join_siblings(player, &snapshot);
 
-    cede_hunger_update(&player->hunger, player->blocked, now_ns);
+    bool overruns = self->held && self->running;
+    cede_hunger_update(&player->hunger, player->blocked && !overruns, now_ns);
     player->did_block = verdict->blocks;
     *verdict = cede_judge(&snapshot, player->hunger.since_ns);
     if (self->aside) {
