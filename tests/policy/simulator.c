@@ -77,6 +77,9 @@ static void decide(struct world *world, struct process *process, uint64_t now_ns
 static void arrive(struct world *world, struct process *process, uint64_t now_ns)
 {
     uint64_t age_ns = world->elapsed_ns - process->start_ns;
+    if (!age_ns)
+        EACH_PROCESS (peer, world)
+            peer->decide_at_ns = MIN(peer->decide_at_ns, now_ns + STEP_NS); /* as joining does */
     if (!process->period_ns) {
         process->left_ns = CEDE_NEVER / 2;
     } else if (age_ns % process->period_ns == 0) {
