@@ -70,7 +70,8 @@ void cede_account_divide(struct cede_account *account, const struct cede_snapsho
     const struct cede_program *self = snapshot->self;
     uint64_t own = pull(self), job = own, all = own;
     CEDE_PEER_EACH (peer, snapshot) {
-        if (peer->running && peer->device == self->device) {
+        bool giving_way = peer->tier < self->tier && !peer->held && !peer->timesliced;
+        if (peer->running && peer->device == self->device && !giving_way) {
             all += pull(peer);
             job += peer->job == self->job ? pull(peer) : 0;
         }

@@ -2,9 +2,6 @@
 
 #include <sys/param.h>
 
-#define TIER_LIMIT 1000000
-#define RESERVE_TIER (TIER_LIMIT + 1)
-
 static struct cede_snapshot snapshot_of(const struct cede_player *player,
                                         const struct cede_program *peers, size_t peer_count,
                                         uint64_t now_ns)
@@ -51,7 +48,7 @@ static void consult_policy(struct cede_player *player, const struct cede_facts *
     player->contender = contender;
     struct cede_standing standing = facts->policy->stand(&contender, now_ns);
     uint64_t usual_ns = now_ns + CEDE_HEARTBEAT_NS;
-    standing.tier = MIN(MAX(standing.tier, -TIER_LIMIT), TIER_LIMIT);
+    standing.tier = MIN(MAX(standing.tier, -CEDE_TIER_LIMIT), CEDE_TIER_LIMIT);
     standing.changes_ns =
         standing.changes_ns ? MIN(MAX(standing.changes_ns, now_ns + CEDE_MS), usual_ns) : usual_ns;
     player->standing = standing;
@@ -66,7 +63,7 @@ static uint64_t take_stand(struct cede_player *player)
     uint64_t until_ns = cede_account_review(
         account, self, terms, player->verdict.ordered ? player->verdict.turn_ns : CEDE_NEVER);
 
-    self->tier = account->starving ? RESERVE_TIER : player->standing.tier;
+    self->tier = account->starving ? CEDE_RESERVE_TIER : player->standing.tier;
     self->aside = terms->paused || account->throttled;
     self->paid_until_ns = account->paid_until_ns;
     bool in_order = player->standing.sharing == CEDE_SHARING_ORDER && !account->starving;
@@ -171,7 +168,7 @@ enum cede_news cede_player_take_news(struct cede_player *player)
     if ((wants_other && (player->did_block || player->verdict.blocks)) ||
         (moved && self->want != CEDE_WANT_NOTHING && is_in_order(player)))
         return CEDE_NEWS_FOR_WAITERS;
-    return CEDE_NEWS_NONE;
+    return wants_other || self->running != told.running ? CEDE_NEWS_FOR_HELD : CEDE_NEWS_NONE;
 }
 
 bool cede_player_should_ring(const struct cede_player *player, enum cede_news news,
@@ -182,11 +179,13 @@ bool cede_player_should_ring(const struct cede_player *player, enum cede_news ne
                  (player->facts.policy->flags & CEDE_POLICY_ALL_DEVICES && peer->device);
     if (news == CEDE_NEWS_FOR_ALL)
         return meets;
-    if (news == CEDE_NEWS_NONE || peer->want == CEDE_WANT_NOTHING)
+    if (news == CEDE_NEWS_NONE || peer->want == CEDE_WANT_NOTHING ||
+        (news == CEDE_NEWS_FOR_HELD && !peer->held))
         return false;
     if (peer->job == self->job && is_in_order(player))
         return true;
-    return meets && (news == CEDE_NEWS_FOR_BUSY || peer->tier <= self->tier) && !peer->aside &&
+    bool may_wait = peer->tier <= self->tier || (peer->tier == CEDE_RESERVE_TIER && peer->held);
+    return meets && (news == CEDE_NEWS_FOR_BUSY || may_wait) && !peer->aside &&
            !cede_verdict_keeps_held(&player->verdict, peer);
 }
 
@@ -205,5 +204,6 @@ bool cede_player_settle(struct cede_player *player, bool held, bool running,
     uint64_t until_ns = take_stand(player);
     player->verdict.until_ns = MIN(player->verdict.until_ns, until_ns);
     return held != before.held || self->tier != before.tier || self->aside != before.aside ||
-           (player->verdict.ordered && (running != before.running || self->order != before.order));
+           ((player->verdict.ordered || player->verdict.beside_reserve) &&
+            (running != before.running || self->order != before.order));
 }

@@ -48,6 +48,7 @@ void cede_player_judge(struct cede_player *player, const struct cede_program *pe
 
 enum cede_news {
     CEDE_NEWS_NONE,
+    CEDE_NEWS_FOR_HELD,    /* one may have come and been held before this one noticed it */
     CEDE_NEWS_FOR_WAITERS, /* the busy in its tier or lower */
     CEDE_NEWS_FOR_BUSY,
     CEDE_NEWS_FOR_ALL, /* the idle too, since they set their timeslices ahead */

@@ -8,6 +8,8 @@
 #include "base/tuning.h"
 
 #define CEDE_AT_ONCE_MAX 64
+#define CEDE_TIER_LIMIT 1000000
+#define CEDE_RESERVE_TIER (CEDE_TIER_LIMIT + 1) /* of a program that is behind on its reserve */
 
 enum cede_want {
     CEDE_WANT_NOTHING,

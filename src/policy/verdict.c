@@ -107,6 +107,13 @@ static void block(struct cede_verdict *verdict, const struct cede_program *peer)
     verdict->until_ns = MIN(verdict->until_ns, peer->lease_ns);
 }
 
+/* A share or a reserve is measured with the device to itself, so the last turn's work ends first.
+ */
+static bool must_finish_first(const struct cede_program *peer, const struct cede_program *self)
+{
+    return peer->running && !peer->timesliced && !self->running;
+}
+
 static void judge_tiers(struct cede_verdict *verdict, const struct cede_snapshot *snapshot,
                         const struct cede_program *leader)
 {
@@ -117,6 +124,8 @@ static void judge_tiers(struct cede_verdict *verdict, const struct cede_snapshot
             !(here || (snapshot->all_devices && peer->job != self->job)))
             continue;
         if (peer->tier < self->tier) {
+            if (self->tier == CEDE_RESERVE_TIER && here && must_finish_first(peer, self))
+                block(verdict, peer);
             verdict->awaited = true;
             verdict->blocks |= holds_lower(self, peer, leader) || (self->want && peer->copies);
             continue;
@@ -158,9 +167,7 @@ static void judge_turns(struct cede_verdict *verdict, const struct cede_snapshot
     CEDE_PEER_EACH (peer, snapshot) {
         if (peer->device != self->device || peer->tier != self->tier || peer->job == self->job)
             continue;
-        /* A share is measured with the device to itself, so the last turn's work ends first. */
-        if (field->sharing == CEDE_SHARING_ALWAYS && peer->running && !peer->timesliced &&
-            !self->running)
+        if (field->sharing == CEDE_SHARING_ALWAYS && must_finish_first(peer, self))
             block(verdict, peer);
         if (ahead_count == places || !cede_program_is_busy(peer) ||
             !precedes(peer, self, verdict->ordered, snapshot->now_ns) ||
@@ -202,20 +209,21 @@ struct cede_verdict cede_judge(const struct cede_snapshot *snapshot, uint64_t hu
     struct cede_verdict verdict = {
         .ordered = field.rivals && field.sharing != CEDE_SHARING_IF_SET,
         .exposed = field.has_reserver || (field.rivals && field.sharing == CEDE_SHARING_ORDER),
+        .beside_reserve = field.has_reserver,
         .slice_us = weighted_slice_us(&field, self),
         .turn_ns = share_turn_ns(&field, self),
         .until_ns = CEDE_NEVER,
     };
     judge_tiers(&verdict, snapshot, field.leader);
-    bool by_tier = verdict.blocker;
+    bool by_tier = verdict.blocker && verdict.blocker->tier > self->tier;
 
     /* Below an urgent program equals always take turns, so that it waits for just one of them. */
     bool takes_turns = field.rivals && (verdict.ordered || field.has_higher) && !verdict.slice_us;
     size_t places = field.sharing == CEDE_SHARING_ORDER ? snapshot->at_once : 1;
     if (takes_turns)
         judge_turns(&verdict, snapshot, &field, MIN(MAX(places, 1), CEDE_AT_ONCE_MAX));
-    verdict.awaited |=
-        verdict.ordered || (self->sharing != CEDE_SHARING_IF_SET && field.has_higher);
+    verdict.awaited |= verdict.ordered || field.has_reserver ||
+                       (self->sharing != CEDE_SHARING_IF_SET && field.has_higher);
     verdict.blocks |= verdict.ordered && self->want != CEDE_WANT_NOTHING;
     verdict.front = find_front(snapshot, verdict.ordered);
     verdict.front_is_alone =

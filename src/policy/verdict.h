@@ -13,9 +13,10 @@ struct cede_verdict {
     bool awaited; /* others may be held for this one, so it should notice idling soon */
     bool blocks;  /* they are, for what it wants now, so they should hear at once when it changes */
     bool ordered; /* it and its equals go by their orders */
-    uint32_t slice_us; /* the timeslice; 0 for the driver's default */
-    uint64_t turn_ns;  /* how long it keeps the device when it is next by its share */
-    uint64_t until_ns; /* when the verdict may change with the snapshot unchanged */
+    bool beside_reserve; /* a peer has one */
+    uint32_t slice_us;   /* the timeslice; 0 for the driver's default */
+    uint64_t turn_ns;    /* how long it keeps the device when it is next by its share */
+    uint64_t until_ns;   /* when the verdict may change with the snapshot unchanged */
 
     const struct cede_program *front; /* the busy program on the device that comes first, or NULL */
     bool front_is_alone;              /* its job's equals are all blocked */

@@ -134,6 +134,18 @@ static bool disagree(const struct world *world, const struct process *one,
             (player->verdict.ordered && !one->timesliced && world->at_once <= 1));
 }
 
+static bool may_run(struct world *world, const struct process *process)
+{
+    const struct cede_program *self = &process->player.self;
+    bool allowed = process->left_ns && !self->aside;
+    EACH_PROCESS (other, world)
+        if (process->player.facts.policy->flags & CEDE_POLICY_ALL_DEVICES &&
+            other->device != process->device && other->player.self.tier > self->tier &&
+            cede_program_is_busy(&other->player.self))
+            allowed = false;
+    return allowed;
+}
+
 static void run_device(struct world *world, uint64_t device, uint64_t now_ns)
 {
     uint64_t all = 0;
@@ -142,9 +154,7 @@ static void run_device(struct world *world, uint64_t device, uint64_t now_ns)
         if (process->device != device || !is_alive(world, process))
             continue;
         all += is_executing(world, process) ? pull(process) : 0;
-        const struct cede_program *blocker = process->player.verdict.blocker;
-        allowed |= process->left_ns && !process->player.self.aside &&
-                   !(blocker && blocker->device != device + 1);
+        allowed |= may_run(world, process);
         EACH_PROCESS (other, world)
             crowded |= other->device == device && is_alive(world, other) &&
                        disagree(world, process, other);
