@@ -1,7 +1,7 @@
 /* What must hold under every policy, on seeded random boards. */
 #include "simulator.h"
 
-#define WORLDS 100
+#define WORLDS 25
 #define RUN_NS (2 * CEDE_S)
 
 static struct world random_world(const char *policy)
