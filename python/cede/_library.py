@@ -73,6 +73,8 @@ def _load() -> ctypes.CDLL:
     loaded.cede_sees_all_launches.restype = c_bool
     for name, parameters in _PARAMETERS.items():
         getattr(loaded, f"cede_queue_{name}").argtypes = parameters
+    loaded.cede_deadline_begin.argtypes = (c_uint64, POINTER(c_uint64))
+    loaded.cede_deadline_end.argtypes = (c_uint64,)
     return loaded
 
 

@@ -10,7 +10,7 @@
 
 #define POLICY_FILE "policy"
 #define JOB_ENDING ".orders"
-#define JOB_DIGITS 16
+#define JOB_DIGITS 25 /* before the ending: the job, a dash and the user */
 
 struct file {
     uint64_t format;
@@ -21,10 +21,10 @@ struct file {
     uint64_t checksum;
 };
 
-static struct cede_file_name name_of(uint64_t job)
+static struct cede_file_name name_of(uint64_t job, uid_t owner)
 {
     struct cede_file_name name;
-    snprintf(name.text, sizeof name.text, "%016" PRIx64 JOB_ENDING, job);
+    snprintf(name.text, sizeof name.text, "%016" PRIx64 "-%08x" JOB_ENDING, job, (unsigned)owner);
     return name;
 }
 
@@ -79,7 +79,7 @@ bool cede_orders_give_job(int dir_fd, uid_t owner, struct cede_job_orders *order
 {
     orders->stamp_ns = cede_now_ns();
     return may_speak_for(owner) &&
-           give(dir_fd, name_of(orders->job).text, owner, &(struct file){.job = *orders});
+           give(dir_fd, name_of(orders->job, owner).text, owner, &(struct file){.job = *orders});
 }
 
 static uid_t owner_of(int fd)
@@ -101,7 +101,7 @@ bool cede_orders_read_job(int dir_fd, uint64_t job, uid_t owner, struct cede_job
 {
     struct file file;
     uid_t giver;
-    if (!read_file(dir_fd, name_of(job).text, &file, &giver) || giver != owner ||
+    if (!read_file(dir_fd, name_of(job, owner).text, &file, &giver) || giver != owner ||
         file.job.job != job || cede_terms_check(&file.job.terms))
         return false;
     *orders_out = file.job;
