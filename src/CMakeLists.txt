@@ -57,7 +57,7 @@ target_link_libraries(cede-load PRIVATE cede-core)
 sources(cli cli)
 add_executable(cede ${cli})
 target_compile_definitions(cede PRIVATE CEDE_VERSION="${PROJECT_VERSION}")
-target_link_libraries(cede PRIVATE cede-core PkgConfig::CLI_LIBRARIES)
+target_link_libraries(cede PRIVATE cede-core PkgConfig::CLI_LIBRARIES m)
 
 set_target_properties(cede PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set_target_properties(cede-hook cede-load PROPERTIES

@@ -47,13 +47,7 @@ char *cede_cli_path(const char *relative);
 /* Like asprintf, but ends the program if memory is short. */
 char *cede_cli_format(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-/* The live slots of a board, sorted by device and falling priority, with PIDs as this process sees
- * them where it can. Clears out dead ones. Returns false with errno; a missing board is empty. */
-struct cede_listing {
-    struct cede_slot *slots; /* the caller frees it */
-    size_t count;
-};
-
-bool cede_cli_list(const struct cede_settings *settings, struct cede_listing *listing_out);
+/* Like reallocarray, but ends the program if memory is short. */
+void *cede_cli_resize(void *array, size_t count, size_t size_bytes);
 
 #endif

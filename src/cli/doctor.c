@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "board/board.h"
+#include "cli/listing.h"
 #include "cli/load.h"
 #include "cli/nvml.h"
 
@@ -15,10 +16,11 @@ static const char *const level_names[] = {
 static bool check_board(const struct cede_settings *settings, struct cede_listing *listing_out)
 {
     *listing_out = (struct cede_listing){0};
-    if (!cede_board_prepare(settings) || !cede_cli_list(settings, listing_out)) {
+    if (!cede_board_prepare(settings) || !cede_listing_read(settings, listing_out)) {
         cede_board_log_failure(settings, "");
         return false;
     }
+    cede_listing_warn(listing_out);
     char dir[PATH_MAX];
     snprintf(dir, sizeof dir, "%s", settings->dir);
     cede_text_make_printable(dir);
@@ -47,8 +49,8 @@ static void report_strangers(const struct cede_device *device, const struct cede
     for (int i = 0; i < count; i++) {
         bool known = false;
         for (size_t j = 0; j < listing->count; j++)
-            known |= listing->slots[j].pid == pids[i] &&
-                     !strcmp(listing->slots[j].device, device->identity.id);
+            known |= listing->rows[j].pid == pids[i] &&
+                     !strcmp(listing->rows[j].slot.device, device->identity.id);
         if (!known) {
             print_stranger(pids[i]);
             strangers++;
@@ -70,16 +72,16 @@ static bool report_level(const struct cede_device *device)
         return false;
     cede_load_start(&load, &(struct cede_load_plan){device, "probe", 0, 0, &board, "normal"});
     bool ran = cede_load_read(&load);
-    bool seen = ran && cede_cli_list(&board, &listing) && listing.count == 1;
+    bool seen = ran && cede_listing_read(&board, &listing) && listing.count == 1;
     if (seen) {
-        const struct cede_slot *slot = listing.slots;
+        const struct cede_slot *slot = &listing.rows->slot;
         printf("  level %d, %s\n", slot->program.level, level_names[slot->program.level]);
         if (*slot->limit)
             printf("  no higher because %s\n", slot->limit);
     } else {
         printf("  not scheduled: %s\n", ran ? "cede did not see a trial launch" : load.line);
     }
-    free(listing.slots);
+    free(listing.rows);
     cede_load_finish(&load);
     cede_load_remove_board(&board);
     return seen;
@@ -102,7 +104,7 @@ static int run(const struct cede_settings *settings, bool json, char **operands)
             report_strangers(device, &listing);
         healthy &= report_level(device);
     }
-    free(listing.slots);
+    free(listing.rows);
     if (!board_usable)
         puts("\nNothing will be scheduled until the board is usable.");
     return healthy && count ? 0 : EXIT_FAILURE;

@@ -1,61 +1,135 @@
+#include "cli/listing.h"
+
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
+#include "base/fd.h"
 #include "base/text.h"
-#include "board/board.h"
 #include "cli/cli.h"
+#include "memory/tally.h"
+
+const char *const cede_state_names[CEDE_STATE_COUNT] = {
+    [CEDE_STATE_RUNNING] = "running",     [CEDE_STATE_HELD] = "held",
+    [CEDE_STATE_THROTTLED] = "throttled", [CEDE_STATE_PAUSED] = "paused",
+    [CEDE_STATE_IDLE] = "idle",           [CEDE_STATE_STOPPED] = "stopped",
+};
 
 struct walk {
     int dir_fd;
     struct cede_listing *listing;
+    size_t capacity;
 };
+
+static enum cede_state state_of(const struct cede_slot *slot)
+{
+    if (slot->terms.paused)
+        return CEDE_STATE_PAUSED;
+    if (cede_program_is_stopped(&slot->program, cede_now_ns()))
+        return CEDE_STATE_STOPPED;
+    if (slot->throttled)
+        return CEDE_STATE_THROTTLED;
+    if (slot->program.want == CEDE_WANT_NOTHING)
+        return CEDE_STATE_IDLE;
+    return slot->held ? CEDE_STATE_HELD : CEDE_STATE_RUNNING;
+}
+
+static enum cede_slot_status read_row(int dir_fd, const char *stem, struct cede_row *row_out)
+{
+    int fd = cede_board_open_slot(dir_fd, stem);
+    struct stat file;
+    struct cede_slot *slot = &row_out->slot;
+    pid_t pid = fd < 0 || fstat(fd, &file) != 0 ? -1 : cede_board_check_owner(dir_fd, stem, fd);
+    enum cede_slot_status status = pid < 0 ? CEDE_SLOT_NOT_NOW : cede_slot_read(fd, slot);
+    cede_fd_close(&fd);
+    if (status != CEDE_SLOT_OK)
+        return status;
+
+    slot->policy[sizeof slot->policy - 1] = '\0';
+    cede_text_make_valid(slot->name);
+    cede_text_make_valid(slot->device);
+    cede_text_make_valid(slot->api);
+    cede_text_make_valid(slot->policy);
+    snprintf(row_out->stem, sizeof row_out->stem, "%s", stem);
+    row_out->state = state_of(slot);
+    row_out->uid = file.st_uid;
+    row_out->is_visible = pid > 0;
+    row_out->pid = pid > 0 ? pid : slot->pid;
+    row_out->job_pid = pid == slot->pid ? slot->job_pid : 0;
+    return CEDE_SLOT_OK;
+}
 
 static void add(const char *stem, void *data)
 {
     struct walk *walk = data;
     struct cede_listing *listing = walk->listing;
-    int fd = cede_board_open_slot(walk->dir_fd, stem);
-    if (fd < 0)
+    struct cede_row row = {0};
+    enum cede_slot_status status = read_row(walk->dir_fd, stem, &row);
+    if (status == CEDE_SLOT_FOREIGN && !listing->foreign_count++)
+        snprintf(listing->foreign_stem, sizeof listing->foreign_stem, "%s", stem);
+    if (status != CEDE_SLOT_OK)
         return;
-    struct cede_slot slot, *slots;
-    pid_t pid = cede_board_check_owner(walk->dir_fd, stem, fd);
-    enum cede_slot_status status = pid < 0 ? CEDE_SLOT_NOT_NOW : cede_slot_read(fd, &slot);
-    close(fd);
-    if (status == CEDE_SLOT_FOREIGN)
-        cede_log("ignoring %s.slot: it is corrupt or from another version of cede", stem);
-    if (status != CEDE_SLOT_OK ||
-        !(slots = reallocarray(listing->slots, listing->count + 1, sizeof slot)))
-        return;
-    if (pid > 0)
-        slot.pid = pid;
-    slots[listing->count++] = slot;
-    listing->slots = slots;
+    if (listing->count == walk->capacity) {
+        walk->capacity = 2 * walk->capacity + 8;
+        listing->rows = cede_cli_resize(listing->rows, walk->capacity, sizeof row);
+    }
+    listing->rows[listing->count++] = row;
 }
 
 static int compare(const void *a, const void *b)
 {
-    const struct cede_slot *left = a, *right = b;
-    int order = strcmp(left->device, right->device);
+    const struct cede_row *left = a, *right = b;
+    int order = strcmp(left->slot.device, right->slot.device);
     if (order)
         return order;
-    if (left->program.priority != right->program.priority)
-        return left->program.priority > right->program.priority ? -1 : 1;
-    return (left->pid > right->pid) - (left->pid < right->pid);
+    if (left->slot.program.priority != right->slot.program.priority)
+        return left->slot.program.priority > right->slot.program.priority ? -1 : 1;
+    if (left->pid != right->pid)
+        return left->pid < right->pid ? -1 : 1;
+    return strcmp(left->stem, right->stem);
 }
 
-bool cede_cli_list(const struct cede_settings *settings, struct cede_listing *listing_out)
+static void add_memory(int dir_fd, struct cede_listing *listing)
 {
-    *listing_out = (struct cede_listing){0};
+    struct cede_tallies tallies = cede_tallies_read(dir_fd);
+    for (size_t i = 0; i < listing->count; i++) {
+        struct cede_row *row = &listing->rows[i];
+        uint64_t process = strtoull(strchr(row->stem, '-') + 1, NULL, 16);
+        row->memory_bytes = cede_tallies_find(&tallies, process, row->slot.device);
+    }
+    free(tallies.rows);
+}
+
+bool cede_listing_read(const struct cede_settings *settings, struct cede_listing *listing_out)
+{
+    *listing_out = (struct cede_listing){.orders = cede_orders_read_board(-1)};
     if (access(settings->dir, F_OK) != 0)
         return errno == ENOENT;
-    struct walk walk = {cede_board_open(settings), listing_out};
+    struct walk walk = {.dir_fd = cede_board_open(settings), .listing = listing_out};
     if (walk.dir_fd < 0)
         return false;
     cede_board_list(walk.dir_fd, add, &walk);
+    add_memory(walk.dir_fd, listing_out);
+    cede_board_sweep(walk.dir_fd, 0);
+    listing_out->orders = cede_orders_read_board(walk.dir_fd);
     close(walk.dir_fd);
     if (listing_out->count)
-        qsort(listing_out->slots, listing_out->count, sizeof *listing_out->slots, compare);
+        qsort(listing_out->rows, listing_out->count, sizeof *listing_out->rows, compare);
     return true;
+}
+
+bool cede_row_follows(const struct cede_row *row, const char *policy)
+{
+    return !strcasecmp(row->slot.policy, policy);
+}
+
+void cede_listing_warn(const struct cede_listing *listing)
+{
+    if (listing->foreign_count == 1)
+        cede_log("ignoring %s.slot: it is corrupt or from another version of cede",
+                 listing->foreign_stem);
+    else if (listing->foreign_count)
+        cede_log("ignoring %s.slot and %zu more: they are corrupt or from another version of cede",
+                 listing->foreign_stem, listing->foreign_count - 1);
 }

@@ -8,6 +8,7 @@
 
 #include "base/fd.h"
 #include "base/text.h"
+#include "cli/listing.h"
 
 #define LOAD_PATH "lib/cede/cede-load"
 #define ERROR_PREFIX "error "
@@ -124,7 +125,7 @@ bool cede_load_make_board(struct cede_settings *board_out)
 void cede_load_remove_board(const struct cede_settings *board)
 {
     struct cede_listing listing;
-    cede_cli_list(board, &listing); /* clears out what a crash left */
-    free(listing.slots);
+    cede_listing_read(board, &listing); /* clears out what a crash left */
+    free(listing.rows);
     rmdir(board->dir);
 }

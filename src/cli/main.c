@@ -27,6 +27,12 @@ extern struct cede_command __start_cede_commands[], __stop_cede_commands[];
 #define EACH_OPTION(own, command) \
     for (const struct cede_option *own = (command)->options; own && own->flag; own++)
 
+static _Noreturn void run_out_of_memory(void)
+{
+    cede_log("out of memory");
+    exit(FAILURE_STATUS);
+}
+
 char *cede_cli_format(const char *format, ...)
 {
     char *text;
@@ -34,11 +40,17 @@ char *cede_cli_format(const char *format, ...)
     va_start(args, format);
     int length = vasprintf(&text, format, args);
     va_end(args);
-    if (length < 0) {
-        cede_log("out of memory");
-        exit(FAILURE_STATUS);
-    }
+    if (length < 0)
+        run_out_of_memory();
     return text;
+}
+
+void *cede_cli_resize(void *array, size_t count, size_t size_bytes)
+{
+    array = reallocarray(array, count ? count : 1, size_bytes);
+    if (!array)
+        run_out_of_memory();
+    return array;
 }
 
 char *cede_cli_path(const char *relative)
@@ -113,6 +125,14 @@ static bool set(const struct cede_setting *row, const char *text)
     return !expected && setenv(row->variable, text, 1) == 0;
 }
 
+/* A command may be typed inside a job, whose settings are not meant for it. */
+static void forget_other_settings(const struct cede_command *command)
+{
+    for (int i = 0; i < CEDE_SETTING_COUNT; i++)
+        if (!takes(command, &cede_setting_table[i]))
+            unsetenv(cede_setting_table[i].variable);
+}
+
 struct grammar {
     struct option options[CEDE_SETTING_COUNT + OWN_OPTIONS_MAX + 3];
     char letters[2 * OWN_OPTIONS_MAX + 4];
@@ -176,6 +196,8 @@ static int run_command(const struct cede_command *command, int argc, char **argv
         cede_log("unexpected argument '%s'; see `cede %s --help`", argv[optind], command->name);
         return command->failure_status;
     }
+    if (!command->runs_program)
+        forget_other_settings(command);
     struct cede_settings settings;
     if (!cede_settings_load(&settings))
         return command->failure_status;

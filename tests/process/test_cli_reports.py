@@ -13,7 +13,13 @@ from process.system import only_line
 
 SUBCOMMANDS = {
     "run": ["--priority", "--name", "--level", "CEDE_PRIORITY"],
-    "ps": ["--json"],
+    "ps": ["--json", "--wide"],
+    "top": ["--interval"],
+    "set": ["--priority", "--share", "--limit", "--reserve", "--deadline"],
+    "pause": ["PID|NAME"],
+    "resume": ["PID|NAME"],
+    "policy": ["--at-once", "--custom"],
+    "serve": ["--listen", "--socket", "/metrics"],
     "doctor": [],
     "demo": [],
 }
@@ -56,6 +62,23 @@ def test_ps_table_has_a_line_for_each_program(board):
     assert any({str(idle.pid), "trainer", "idle"} <= row for row in rows)
     assert any({str(busy.pid), "server", "running"} <= row for row in rows)
     assert len({row["device"] for row in board.ps()}) == 1
+
+
+def test_ps_table_has_the_terms_that_are_set(board):
+    def columns(*flags):
+        heading, *lines = output(board, "ps", *flags).splitlines()
+        return dict(zip(heading.split(), lines[0].split(), strict=False)), lines[0]
+
+    actors.start(board, "work 1", name="plain")
+    assert not {"SHARE", "LIMIT", "RESERVE", "DEADLINE", "CAP"} & columns()[0].keys()
+    terms = {"share": "75", "limit": "12.5%", "reserve": "0.1%", "deadline": "20ms"}
+    actors.start(board, "work 1", name="full", priority=1, memory="1536 mb", **terms)
+    found, line = columns()
+    assert found.items() >= {(flag.upper(), text) for flag, text in terms.items()}
+    assert found["CAP"] == "1.5G"
+    assert len(line) <= 110
+    found, line = columns("--wide")
+    assert found["API"] == "opencl" and board.ps()[0]["device"] in line
 
 
 @pytest.mark.parametrize(
