@@ -1,0 +1,122 @@
+#include <errno.h>
+#include <netdb.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include "base/fd.h"
+#include "base/text.h"
+#include "cli/serve/serve.h"
+
+#define BACKLOG 128
+#define LOOPBACK "127.0.0.1"
+
+static int open_socket(int family)
+{
+    return socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+}
+
+static int listen_at(const struct sockaddr *address, socklen_t length)
+{
+    int fd = open_socket(address->sa_family);
+    if (fd >= 0 && (evutil_make_listen_socket_reuseable(fd) != 0 ||
+                    bind(fd, address, length) != 0 || listen(fd, BACKLOG) != 0)) {
+        int saved = errno;
+        cede_fd_close(&fd);
+        errno = saved;
+    }
+    return fd;
+}
+
+/* Returns false unless it is PORT, :PORT, HOST:PORT or [HOST]:PORT. */
+static bool split(const char *address, char host_out[NI_MAXHOST], int *port_out)
+{
+    const char *colon = strrchr(address, ':');
+    int length = colon ? (int)(colon - address) : 0;
+    int brackets = length > 2 && address[0] == '[' && address[length - 1] == ']';
+    if (length)
+        snprintf(host_out, NI_MAXHOST, "%.*s", length - 2 * brackets, address + brackets);
+    else
+        snprintf(host_out, NI_MAXHOST, LOOPBACK);
+    return (brackets || !strchr(host_out, ':')) &&
+           cede_parse_integer(colon ? colon + 1 : address, 0, UINT16_MAX, port_out);
+}
+
+static struct cede_word address_of(int fd)
+{
+    struct sockaddr_storage address;
+    socklen_t length = sizeof address;
+    char host[NI_MAXHOST] = "?", port[NI_MAXSERV] = "?";
+    if (getsockname(fd, (struct sockaddr *)&address, &length) == 0)
+        getnameinfo((struct sockaddr *)&address, length, host, sizeof host, port, sizeof port,
+                    NI_NUMERICHOST | NI_NUMERICSERV);
+    return strchr(host, ':') ? cede_word("[%s]:%s", host, port) : cede_word("%s:%s", host, port);
+}
+
+int cede_socket_listen_tcp(const char *address, struct cede_word *bound_out)
+{
+    char host[NI_MAXHOST];
+    int port, fd = -1;
+    if (!split(address, host, &port)) {
+        cede_log("--listen is '%.200s'; expected PORT, HOST:PORT, [IPV6]:PORT or none", address);
+        return -1;
+    }
+    struct addrinfo *found, hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
+    int error = getaddrinfo(host, cede_word("%d", port).text, &hints, &found);
+    if (error) {
+        cede_log("cannot listen on %.200s (--listen): %s", address, gai_strerror(error));
+        return -1;
+    }
+    for (const struct addrinfo *each = found; each && fd < 0; each = each->ai_next)
+        fd = listen_at(each->ai_addr, each->ai_addrlen);
+    if (fd < 0)
+        cede_log("cannot listen on %.200s (--listen): %m", address);
+    else
+        *bound_out = address_of(fd);
+    freeaddrinfo(found);
+    return fd;
+}
+
+/* Returns NULL, or why the path cannot be had. */
+static const char *make_way(const struct sockaddr_un *address)
+{
+    struct stat file;
+    if (lstat(address->sun_path, &file) != 0)
+        return NULL;
+    if (!S_ISSOCK(file.st_mode))
+        return "a file of that name is in the way";
+    int fd = open_socket(AF_UNIX);
+    int error = fd >= 0 && !connect(fd, (struct sockaddr *)address, sizeof *address) ? 0 : errno;
+    cede_fd_close(&fd);
+    if (!error || error == EAGAIN)
+        return "another server is using it";
+    if (error != ECONNREFUSED)
+        return strerror(error);
+    return unlink(address->sun_path) == 0 ? NULL : strerror(errno);
+}
+
+int cede_socket_listen_unix(const char *path, struct stat *file_out)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    snprintf(address.sun_path, sizeof address.sun_path, "%s", path);
+    bool fits = *path && strlen(path) < sizeof address.sun_path;
+    const char *fault = fits ? make_way(&address) : "a socket's path has 1 to 107 bytes";
+
+    /* Setting the mode afterwards would leave a moment in which anyone could connect. */
+    mode_t mask = umask(0117);
+    int fd = fault ? -1 : listen_at((struct sockaddr *)&address, sizeof address);
+    umask(mask);
+    if (fd >= 0 && lstat(path, file_out) == 0)
+        return fd;
+    cede_log("cannot listen on '%.700s' (--socket): %s", path, fault ? fault : strerror(errno));
+    cede_fd_close(&fd);
+    return -1;
+}
+
+void cede_socket_remove(const char *path, const struct stat *file)
+{
+    struct stat now;
+    if (lstat(path, &now) == 0 && now.st_dev == file->st_dev && now.st_ino == file->st_ino)
+        unlink(path);
+}
