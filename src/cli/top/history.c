@@ -1,0 +1,54 @@
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/cli.h"
+#include "cli/top/top.h"
+
+/* A history starts with its stem. */
+static int by_stem(const void *left, const void *right)
+{
+    return strcmp(left, right);
+}
+
+const struct cede_history *cede_histories_find(const struct cede_histories *histories,
+                                               const struct cede_row *row)
+{
+    if (!histories->count)
+        return NULL;
+    return bsearch(row->stem, histories->items, histories->count, sizeof *histories->items,
+                   by_stem);
+}
+
+static void add_sample(struct cede_history *history, uint64_t device_time_ns, uint64_t now_ns)
+{
+    double used_ns = (double)device_time_ns - (double)history->device_time_ns;
+    double use = used_ns / (double)(now_ns - history->sampled_ns);
+    history->uses[history->count++ % CEDE_HISTORY_LENGTH] = use > 1 ? 1 : use > 0 ? (float)use : 0;
+}
+
+void cede_histories_sample(struct cede_histories *histories, const struct cede_listing *listing)
+{
+    struct cede_history *items = cede_cli_resize(NULL, listing->count, sizeof *items),
+                        *item = items;
+    uint64_t now_ns = cede_now_ns();
+    EACH_ROW (row, listing) {
+        const struct cede_history *past = cede_histories_find(histories, row);
+        *item = past ? *past : (struct cede_history){0};
+        if (past)
+            add_sample(item, row->slot.device_time_ns, now_ns);
+        memcpy(item->stem, row->stem, sizeof item->stem);
+        item->device_time_ns = row->slot.device_time_ns;
+        item->sampled_ns = now_ns;
+        item++;
+    }
+    qsort(items, listing->count, sizeof *items, by_stem);
+    free(histories->items);
+    *histories = (struct cede_histories){items, listing->count};
+}
+
+double cede_history_use(const struct cede_history *history, int age)
+{
+    if (!history || age >= CEDE_HISTORY_LENGTH || (uint64_t)age >= history->count)
+        return -1;
+    return history->uses[(history->count - 1 - (uint64_t)age) % CEDE_HISTORY_LENGTH];
+}
