@@ -18,6 +18,7 @@ from report import Target
 from rig import Rig, Seat
 
 JOB = paced.name(250, 2, Pace.FLOOD)
+RIVAL_JOB = paced.name(500, 20, Pace.FLOOD)  # deep enough to outlast a delay on the host
 STAY_S = 0.1  # after each command
 EFFECT_MS = Target(10)
 SCENARIOS = ["pause", "set"]
@@ -55,7 +56,9 @@ def measure(rig: Rig, pair: Sequence[Seat], scenario: str) -> Delays:
     orders = [["pause", pid], ["resume", pid]]
     if scenario == "set":
         orders = [["set", pid, f"--priority={priority}"] for priority in ("low", "normal")]
-    commands, floods = while_flooding(dict.fromkeys(workers, JOB), give_orders)
+    commands, floods = while_flooding(
+        dict(zip(workers, [JOB, RIVAL_JOB], strict=False)), give_orders
+    )
     return delays(floods[0].times, commands)
 
 
