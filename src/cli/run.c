@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "board/board.h"
 #include "cli/cli.h"
+#include "memory/caps.h"
 
 #define HOOK_DIR "lib/cede"
 #define HOOK_NAME "libcede-hook.so"
@@ -23,7 +24,8 @@ static void warn_of_unknown_variables(void)
 {
     for (char **entry = environ; *entry; entry++) {
         int length = (int)strcspn(*entry, "=");
-        bool known = strncmp(*entry, "CEDE_", 5) != 0 || !strncmp(*entry, "CEDE_TOOL_", 10);
+        bool known = strncmp(*entry, "CEDE_", 5) != 0 || !strncmp(*entry, "CEDE_TOOL_", 10) ||
+                     !strncmp(*entry, CEDE_CAP_VARIABLE, strlen(CEDE_CAP_VARIABLE));
         for (int i = 0; i < CEDE_SETTING_COUNT; i++) {
             const char *variable = cede_setting_table[i].variable;
             known |= !strncmp(*entry, variable, (size_t)length) && !variable[length];
@@ -117,7 +119,12 @@ int cede_cli_exec(const struct cede_settings *settings, char **program)
         return STATUS_FAILED;
     }
     warn_of_unknown_variables();
-    if (prepare_board(settings) && !(install_plugin(settings->plugin) && install_hook()))
+    if (!cede_caps_pass_on(settings))
+        return STATUS_FAILED;
+    /* Caps, tools and plug-ins need the hook even where there is no scheduling. */
+    bool hooked = prepare_board(settings) || getenv(CEDE_CAP_VARIABLE "1") ||
+                  getenv("CEDE_TOOL_DIR") || settings->plugin;
+    if (hooked && !(install_plugin(settings->plugin) && install_hook()))
         return STATUS_FAILED;
     /* A new job, also inside another. */
     export("CEDE_JOB", cede_cli_format("%d-%" PRIx64, getpid(), settings->job));
@@ -151,6 +158,7 @@ CEDE_COMMAND(run) = {
         "and 127 if it is not found.\n",
     .examples = "  cede run --priority low -- python train.py\n"
                 "  cede run --priority high --name chat -- python serve.py --port 8000\n"
+                "  cede run --memory 8G -- python train.py\n"
                 "  CEDE_PRIORITY=-20 cede run ./sweep.sh\n",
     .flags = cede_cli_run_flags,
     .runs_program = true,

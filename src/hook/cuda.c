@@ -30,7 +30,7 @@
 #define WAIT_(call, ...)        \
     result = call;              \
     if (result == CUDA_SUCCESS) \
-    cede_cuda_note_wait()
+    cede_cuda_note_wait(), cede_memory_cuda_note_wait()
 
 #define ACT_WORK_AND_WAIT(size) WORK_AND_WAIT_, ((struct cede_work){HERE, size})
 #define WORK_AND_WAIT_(call, work)     \
@@ -77,7 +77,7 @@
 #define ACT_DRAIN_AND_WAIT() DRAIN_AND_WAIT_,
 #define DRAIN_AND_WAIT_(call, ...) \
     DRAIN_(call);                  \
-    cede_cuda_note_wait()
+    cede_cuda_note_wait(), cede_memory_cuda_note_wait()
 
 /* Work whose stream and shape are in a CUlaunchConfig. */
 #define ACT_CONFIGURED(config, function) CONFIGURED_, config, function

@@ -14,7 +14,9 @@ const bool cede_hooked = true;
 
 static bool is_hooked(const char *name)
 {
-    if (name[0] != 'c' || (name[1] != 'u' && name[1] != 'l') || name[2] < 'A' || name[2] > 'Z')
+    bool is_nvml = name[0] == 'n' && name[1] == 'v' && name[2] == 'm' && name[3] == 'l';
+    if (!is_nvml &&
+        (name[0] != 'c' || (name[1] != 'u' && name[1] != 'l') || name[2] < 'A' || name[2] > 'Z'))
         return false;
     CEDE_HOOK_EACH (hook)
         if (!strcmp(hook->name, name))

@@ -188,6 +188,14 @@ static cl_int profiling_info(const cl_icd_dispatch *cl, cl_event event, cl_profi
         return result;                                                              \
     }
 
+#define WATCH_VOID(name, before, after, ...)                                 \
+    HOOK(void, name, , (CEDE_PARAMS(__VA_ARGS__)), (CEDE_ARGS(__VA_ARGS__))) \
+    {                                                                        \
+        before;                                                              \
+        real(CEDE_ARGS(__VA_ARGS__));                                        \
+        after;                                                               \
+    }
+
 #define REPLACE(name, type, missing, replacement, ...)                              \
     HOOK(type, name, missing, (CEDE_PARAMS(__VA_ARGS__)), (CEDE_ARGS(__VA_ARGS__))) \
     {                                                                               \
@@ -200,6 +208,7 @@ static cl_int profiling_info(const cl_icd_dispatch *cl, cl_event event, cl_profi
 #undef MAP
 #undef NOTED
 #undef WATCH
+#undef WATCH_VOID
 #undef REPLACE
 
 CEDE_EXPORT cl_int CL_API_CALL clGetLayerInfo(cl_layer_info what, size_t size_bytes, void *value,
@@ -238,6 +247,7 @@ CEDE_EXPORT cl_int CL_API_CALL clInitLayer(cl_uint entries, const cl_icd_dispatc
 #define MAP ENQUEUE
 #define NOTED ENQUEUE
 #define WATCH ENQUEUE
+#define WATCH_VOID ENQUEUE
 #define REPLACE ENQUEUE
 #include "hook/opencl.def"
     layer_active = true;

@@ -33,7 +33,7 @@ struct cede_allocation {
     enum cede_allocation_kind kind;
     uint64_t base, size_bytes;
     uint64_t id; /* counts up from 1, so it tells two allocations at one address apart */
-    /* Lasts as long as the process. For OpenCL, the context's first. NULL for host memory. */
+    /* Lasts as long as the process. For OpenCL, the context's first. May be NULL. */
     const struct cede_identity *device;
     void *context;  /* the cl_context, or the CUcontext with which it dies, or NULL */
     uint64_t flags; /* as given to OpenCL */

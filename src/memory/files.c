@@ -1,6 +1,5 @@
 #include "memory/files.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -50,7 +49,6 @@ void cede_memory_file_init(struct cede_memory_file *file, enum cede_memory_file_
 static bool try_open(struct cede_memory_file *file)
 {
     const struct kind *kind = &kinds[file->kind];
-    struct stat status;
     file->fd = cede_fd_hide(openat(file->dir_fd, file->name.text, O_RDWR | O_CREAT | SAFELY, 0600));
     if (file->fd < 0)
         return false;
@@ -59,7 +57,7 @@ static bool try_open(struct cede_memory_file *file)
         error = errno;
     else if ((file->inode = inode_of(file->fd)))
         error = fchmod(file->fd, kind->mode) == 0 ? 0 : errno;
-    else if (cede_fd_stat(file->fd, &status) == 0 && !status.st_nlink)
+    else if (!cede_fd_is_linked(file->fd))
         error = EAGAIN;
     if (error)
         cede_fd_close(&file->fd);
@@ -129,24 +127,21 @@ static const struct kind *parse_name(const char *name, uint64_t *owner_out)
     return NULL;
 }
 
-void cede_memory_files_sweep(int dir_fd, const struct cede_memory_sweep *sweep)
+static void sweep_file(const char *name, void *data)
 {
-    int fd = openat(dir_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *dir = fd < 0 ? NULL : fdopendir(fd);
-    if (!dir) {
-        cede_fd_close(&fd);
+    const struct cede_memory_sweep *sweep = data;
+    uint64_t owner;
+    const struct kind *kind = parse_name(name, &owner);
+    if (!kind || (sweep->is_own && sweep->is_own(owner)))
         return;
-    }
-    for (struct dirent *entry = readdir(dir); entry; entry = readdir(dir)) {
-        uint64_t owner;
-        const struct kind *kind = parse_name(entry->d_name, &owner);
-        if (!kind || (sweep->is_own && sweep->is_own(owner)))
-            continue;
-        fd = openat(dir_fd, entry->d_name, kind->sweep_access | SAFELY);
-        if (fd >= 0 && !remove_if_unused(kind, dir_fd, entry->d_name, fd) && sweep->visit &&
-            kind == &kinds[CEDE_MEMORY_TALLY])
-            sweep->visit(fd, owner, sweep->data);
-        cede_fd_close(&fd);
-    }
-    closedir(dir);
+    int fd = openat(sweep->dir_fd, name, kind->sweep_access | SAFELY);
+    if (fd >= 0 && !remove_if_unused(kind, sweep->dir_fd, name, fd) && sweep->visit &&
+        kind == &kinds[CEDE_MEMORY_TALLY])
+        sweep->visit(fd, owner, sweep->data);
+    cede_fd_close(&fd);
+}
+
+void cede_memory_files_sweep(struct cede_memory_sweep sweep)
+{
+    cede_board_list_files(sweep.dir_fd, sweep_file, &sweep);
 }

@@ -43,11 +43,12 @@ bool cede_memory_file_lock(int fd, short type, uint64_t start, uint64_t length);
 /* Removes the files that nobody uses, and shows `visit`, if set, the other tallies. It leaves alone
  * those whose owner `is_own`, which may be NULL. */
 struct cede_memory_sweep {
+    int dir_fd;
     bool (*is_own)(uint64_t owner);
     void (*visit)(int fd, uint64_t owner, void *data);
     void *data;
 };
 
-void cede_memory_files_sweep(int dir_fd, const struct cede_memory_sweep *sweep);
+void cede_memory_files_sweep(struct cede_memory_sweep sweep);
 
 #endif

@@ -4,29 +4,22 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "base/hash.h"
 #include "memory/files.h"
 
-#define FORMAT UINT64_C(0x3130796c6c617463) /* "ctally01" */
 #define READ_TRIES 3
 
 struct image {
     uint64_t format;
     struct cede_tally tally;
-    uint64_t checksum; /* exposes a read that overlapped a write */
+    uint64_t checksum;
 };
 
-_Static_assert(sizeof(struct image) == 232, "a new layout needs a new FORMAT");
-
-/* The rest never changes. */
-static uint64_t checksum(const struct cede_tally *tally)
-{
-    return cede_hash(tally->process, tally->memory_bytes);
-}
+_Static_assert(sizeof(struct image) == 232, "a new layout needs a new FORMAT in board/slot.c");
 
 bool cede_tally_write(int fd, const struct cede_tally *tally)
 {
-    struct image image = {FORMAT, *tally, checksum(tally)};
+    struct image image = {.tally = *tally};
+    cede_board_seal(&image, sizeof image);
     return pwrite(fd, &image, sizeof image, 0) == sizeof image;
 }
 
@@ -34,7 +27,7 @@ static bool read_whole(int fd, struct image *image_out)
 {
     for (int try = 0; try < READ_TRIES; try++)
         if (pread(fd, image_out, sizeof *image_out, 0) == sizeof *image_out &&
-            image_out->format == FORMAT && image_out->checksum == checksum(&image_out->tally))
+            cede_board_check(image_out, sizeof *image_out) == CEDE_SLOT_OK)
             return true;
     return false;
 }
@@ -55,7 +48,7 @@ static void add(int fd, uint64_t owner, void *data)
 struct cede_tallies cede_tallies_read(int dir_fd)
 {
     struct cede_tallies tallies = {0};
-    cede_memory_files_sweep(dir_fd, &(struct cede_memory_sweep){.visit = add, .data = &tallies});
+    cede_memory_files_sweep((struct cede_memory_sweep){dir_fd, .visit = add, .data = &tallies});
     return tallies;
 }
 

@@ -75,6 +75,8 @@ CUresult cuDeviceGetAttribute(int *value_out, CUdevice_attribute attribute, CUde
     LOCKED;
     if (attribute == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)
         *value_out = 4;
+    else if (attribute == CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR)
+        *value_out = 2048;
     else if (attribute == CU_DEVICE_ATTRIBUTE_MPS_ENABLED)
         *value_out = getenv("TEST_DRIVER_MPS") != NULL;
     else

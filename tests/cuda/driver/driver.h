@@ -148,6 +148,9 @@ CUresult check_implicit_use(struct lane lane);
 /* memory.c */
 void check_mapped(const void *address);
 
+/* pools.c. Call when the host has waited for some work. */
+void release_pool_memory(void);
+
 /* kernels.c */
 struct globals {
     uint32_t calls, weights[4], *cursor;

@@ -146,12 +146,14 @@ void wait_for_command(uint64_t id)
 {
     while (command_pending(id))
         pthread_cond_wait(&changed, &lock);
+    release_pool_memory();
 }
 
 void wait_for_lane(struct lane lane)
 {
     for (uint64_t id = new_id(); busy_before(lane, id);)
         pthread_cond_wait(&changed, &lock);
+    release_pool_memory();
 }
 
 void drain(CUcontext context)
