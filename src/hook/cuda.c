@@ -9,6 +9,7 @@
 #include "device/cuda/driver.h"
 #include "hook/cuda_code.h"
 #include "hook/cuda_memory.h"
+#include "hook/cuda_records.h"
 #include "hook/hook.h"
 
 #define PER_THREAD_VERSION 7000 /* the first CUDA with per-thread streams */
@@ -107,8 +108,10 @@
     cede_cuda_capture_change_end(stream)
 
 #define ACT_DESTROY_STREAM(stream) DESTROY_STREAM_, stream
-#define DESTROY_STREAM_(call, stream) \
-    cede_cuda_forget_stream(stream);  \
+#define DESTROY_STREAM_(call, stream)            \
+    cede_cuda_forget_stream(stream);             \
+    if (cede_records_want(CEDE_WITH_TABLES))     \
+        cede_cuda_records_forget_stream(stream); \
     result = call
 
 /* Returns a function, which may be one that has a wrapper. */
@@ -126,29 +129,69 @@ static void *wrap(const char *base_name, void *function);
 
 /* A function has two wrappers. The exported one calls whatever a linked call would have reached,
  * which may be another interposer; the direct one stands for the driver's own function. */
-#define ENTRY(entry, symbol, is_direct, name, first_version, lookup_flags, ...)      \
-    CEDE_HOOK_RECORD hook_##entry = {#symbol,     CEDE_CUDA_LIBRARY,  entry,         \
-                                     is_direct,   .base_name = #name, first_version, \
-                                     lookup_flags};                                  \
-    CUresult entry(CEDE_PARAMS(__VA_ARGS__))                                         \
-    {                                                                                \
-        void *real = cede_hook_need(&hook_##entry, CEDE_CUDA_SONAME);                \
-        return real ? symbol##_scheduled(real COMMA(CEDE_ARGS(__VA_ARGS__)))         \
-                    : CUDA_ERROR_NOT_FOUND;                                          \
+#define ENTRY(entry, symbol, is_direct, name, first_version, lookup_flags, ...)                    \
+    CEDE_HOOK_RECORD hook_##entry = {#symbol,     CEDE_CUDA_LIBRARY,  entry,                       \
+                                     is_direct,   .base_name = #name, first_version,               \
+                                     lookup_flags};                                                \
+    CUresult entry(CEDE_PARAMS(__VA_ARGS__))                                                       \
+    {                                                                                              \
+        void *real = cede_hook_need(&hook_##entry, CEDE_CUDA_SONAME);                              \
+        return real ? symbol##_entered(real COMMA(CEDE_ARGS(__VA_ARGS__))) : CUDA_ERROR_NOT_FOUND; \
     }
 
-#define WRAPPER(symbol, name, version, flags, stream, action, ...)               \
-    static CUresult symbol##_scheduled(CUresult (*real)(__VA_ARGS__)             \
-                                           COMMA(CEDE_MORE_PARAMS(__VA_ARGS__))) \
-    {                                                                            \
-        CUstream default_stream __attribute__((unused)) = stream;                \
-        CUresult result;                                                         \
-        RUN(real(CEDE_ARGS(__VA_ARGS__)), ACT_##action);                         \
-        return result;                                                           \
-    }                                                                            \
-    CEDE_EXPORT CUresult symbol(__VA_ARGS__);                                    \
-    static CUresult symbol##_direct(__VA_ARGS__);                                \
-    ENTRY(symbol, symbol, false, name, version, flags, __VA_ARGS__)              \
+#define TAKES_REAL(function, ...) \
+    CUresult function(CUresult (*real)(__VA_ARGS__) COMMA(CEDE_MORE_PARAMS(__VA_ARGS__)))
+
+#define WITHOUT_RECORD(symbol, name, stream, note, ...)                \
+    static inline TAKES_REAL(symbol##_entered, __VA_ARGS__)            \
+    {                                                                  \
+        return symbol##_scheduled(real COMMA(CEDE_ARGS(__VA_ARGS__))); \
+    }
+
+/* The record surrounds the action, but its clock starts inside: the action is given a stand-in for
+ * the driver's function. */
+static _Thread_local struct {
+    struct cede_cuda_call *call;
+    void *real;
+} recorded;
+
+#define WITH_RECORD(symbol, name, stream, note, ...)                                        \
+    static CUresult symbol##_timed(CEDE_PARAMS(__VA_ARGS__))                                \
+    {                                                                                       \
+        cede_cuda_call_start(recorded.call);                                                \
+        return ((CUresult(*)(__VA_ARGS__))recorded.real)(CEDE_ARGS(__VA_ARGS__));           \
+    }                                                                                       \
+    static __attribute__((noinline)) TAKES_REAL(symbol##_recorded, __VA_ARGS__)             \
+    {                                                                                       \
+        CUstream default_stream __attribute__((unused)) = stream;                           \
+        struct cede_cuda_call noted = {.draft.call = #name};                                \
+        struct cede_record *draft __attribute__((unused)) = &noted.draft;                   \
+        note;                                                                               \
+        cede_cuda_call_begin(&noted);                                                       \
+        recorded.call = &noted;                                                             \
+        recorded.real = real;                                                               \
+        CUresult result = symbol##_scheduled(symbol##_timed COMMA(CEDE_ARGS(__VA_ARGS__))); \
+        recorded.call = NULL;                                                               \
+        cede_cuda_call_end(&noted, result);                                                 \
+        return result;                                                                      \
+    }                                                                                       \
+    static inline __attribute__((always_inline)) TAKES_REAL(symbol##_entered, __VA_ARGS__)  \
+    {                                                                                       \
+        return cede_recording() ? symbol##_recorded(real COMMA(CEDE_ARGS(__VA_ARGS__)))     \
+                                : symbol##_scheduled(real COMMA(CEDE_ARGS(__VA_ARGS__)));   \
+    }
+
+#define WRAPPER(symbol, name, version, flags, stream, record, note, action, ...)              \
+    static TAKES_REAL(symbol##_scheduled, __VA_ARGS__)                                        \
+    {                                                                                         \
+        CUstream default_stream __attribute__((unused)) = stream;                             \
+        CUresult result;                                                                      \
+        RUN(real(CEDE_ARGS(__VA_ARGS__)), ACT_##action);                                      \
+        return result;                                                                        \
+    }                                                                                         \
+    record(symbol, name, stream, note, __VA_ARGS__) CEDE_EXPORT CUresult symbol(__VA_ARGS__); \
+    static CUresult symbol##_direct(__VA_ARGS__);                                             \
+    ENTRY(symbol, symbol, false, name, version, flags, __VA_ARGS__)                           \
     ENTRY(symbol##_direct, symbol, true, name, version, flags, __VA_ARGS__)
 
 #define TWIN_none(...)
@@ -158,10 +201,14 @@ static void *wrap(const char *base_name, void *function);
     WRAPPER(symbol, name, MAX(version, PER_THREAD_VERSION), \
             CU_GET_PROC_ADDRESS_PER_THREAD_DEFAULT_STREAM, CU_STREAM_PER_THREAD, __VA_ARGS__)
 
-#define HOOK(name, suffix, version, twin, ...)                                                \
+#define ROW(name, suffix, version, twin, ...)                                                 \
     WRAPPER(name##suffix, name, version, CU_GET_PROC_ADDRESS_LEGACY_STREAM, CU_STREAM_LEGACY, \
             __VA_ARGS__)                                                                      \
     TWIN##twin(name##suffix, name, version, __VA_ARGS__)
+#define HOOK(name, suffix, version, twin, ...) \
+    ROW(name, suffix, version, twin, WITHOUT_RECORD, , __VA_ARGS__)
+#define NOTED(name, suffix, version, twin, ...) \
+    ROW(name, suffix, version, twin, WITH_RECORD, __VA_ARGS__)
 #include "hook/cuda.def"
 
 /* One name stands for several functions with different signatures. Asking the driver which of them

@@ -2,6 +2,7 @@
 #ifndef CEDE_HOOK_CUDA_CODE_H
 #define CEDE_HOOK_CUDA_CODE_H
 
+#include "launch/cuda/records.h"
 #include "launch/modules.h"
 #include "sched/cuda.h"
 
@@ -30,9 +31,11 @@
     cede_module_note_part(*a1, a2, true)
 
 #define ACT_UNLOAD() UNLOAD_,
-#define UNLOAD_(call, ...)  \
-    cede_module_forget(a1); \
-    DRAIN_(call);           \
+#define UNLOAD_(call, ...)                   \
+    cede_module_forget(a1);                  \
+    DRAIN_(call);                            \
+    if (cede_records_want(CEDE_WITH_TABLES)) \
+        cede_cuda_records_forget_kernels();  \
     cede_cuda_note_unload()
 
 #endif

@@ -2,6 +2,7 @@
 #ifndef CEDE_HOOK_CUDA_MEMORY_H
 #define CEDE_HOOK_CUDA_MEMORY_H
 
+#include "launch/cuda/records.h"
 #include "memory/cuda.h"
 #include "sched/cuda.h"
 
@@ -117,6 +118,7 @@
  * `last_id`. */
 #define ACT_DESTROY_CONTEXT(context, note) DESTROY_CONTEXT_, context, note
 #define DESTROY_CONTEXT_(call, context, note)                                     \
+    CEDE_RECORDS_TEARDOWN(context);                                               \
     uint64_t last_id __attribute__((unused)) = cede_memory_cuda_teardown_begin(); \
     cede_cuda_forget_context(context);                                            \
     cede_cuda_teardown_begin();                                                   \
@@ -126,6 +128,7 @@
 /* Destroys a device's primary context if this was its last reference. */
 #define ACT_RELEASE_PRIMARY(device) RELEASE_PRIMARY_, device
 #define RELEASE_PRIMARY_(call, device)                    \
+    CEDE_RECORDS_TEARDOWN(NULL);                          \
     uint64_t last_id = cede_memory_cuda_teardown_begin(); \
     cede_cuda_teardown_begin();                           \
     result = call;                                        \

@@ -68,10 +68,9 @@ static cl_int profiling_info(const cl_icd_dispatch *cl, cl_event event, cl_profi
 
 #define ONE ((const size_t[]){1})
 #define PIXELS(image, region) (cede_opencl_pixel_bytes(cl, image) * volume(3, region))
-#define ON(handle) (draft.queue = (handle))
-#define LAUNCHES(handle, ...) (draft.kernel = (handle), cede_opencl_set_shape(&draft, __VA_ARGS__))
-#define WAITS BLOCKS_IF(true, draft.kind = CEDE_RECORD_WAIT)
-#define ORDERS(count, events) (draft.kind = CEDE_RECORD_ORDER, ON(a1), AFTER(count, events))
+#define ON(handle) (draft->queue = (handle))
+#define LAUNCHES(handle, ...) (draft->kernel = (handle), cede_opencl_set_shape(draft, __VA_ARGS__))
+#define ORDERS(count, events) (draft->kind = CEDE_RECORD_ORDER, ON(a1), AFTER(count, events))
 #define NO_EVENT no_event
 
 #define IF_TRACKED if (cede_records_want(CEDE_WITH_TABLES))
@@ -119,11 +118,11 @@ static cl_int profiling_info(const cl_icd_dispatch *cl, cl_event event, cl_profi
     static __attribute__((noinline))                                                   \
     type name##_recorded(const cl_icd_dispatch *cl, type(*real) params, UNWRAP params) \
     {                                                                                  \
-        struct cede_record draft = {.call = #name};                                    \
+        struct cede_record *draft = &(struct cede_record){.call = #name};              \
         struct cede_opencl_call call;                                                  \
         cl_event *no_event __attribute__((unused)) = NULL;                             \
         note;                                                                          \
-        event_out = cede_opencl_call_begin(&call, cl, &draft, event_out);              \
+        event_out = cede_opencl_call_begin(&call, cl, draft, event_out);               \
         end(name##_plain(cl, real, UNWRAP args));                                      \
     }                                                                                  \
     HOOK(type, name, missing, params, args)                                            \

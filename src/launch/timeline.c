@@ -16,6 +16,8 @@
 #define ADDED_MAX 4096
 /* How far a reading looks past unfinished commands in a queue that runs out of order. */
 #define OVERTAKEN_MAX 64
+/* A larger overlap is real: two threads have launched on the queue at once. */
+#define CORRECTION_MAX_NS (50 * CEDE_US)
 
 /* Guards each timeline's `reading` and `end_ns`, and is taken first. */
 static pthread_mutex_t reading_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -43,12 +45,16 @@ static bool is_chosen(const struct cede_timer *timer, struct choice choice)
 static void report(struct cede_timeline *timeline, struct cede_timer *timer,
                    struct cede_times *times)
 {
+    const struct cede_record *record = timer->record;
     if (times && timer->in_order) {
-        times->start_ns = MAX(times->start_ns, timeline->end_ns);
+        if (timeline->queue_id == record->queue_id &&
+            timeline->end_ns - times->start_ns < CORRECTION_MAX_NS)
+            times->start_ns = timeline->end_ns;
         timeline->end_ns = times->start_ns + times->duration_ns;
+        timeline->queue_id = record->queue_id;
     }
-    cede_record_finish(timer->record, times);
-    free(timer);
+    timeline->ops->release(timer);
+    cede_record_finish(record, times);
     unread--;
 }
 

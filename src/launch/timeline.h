@@ -14,7 +14,7 @@ enum cede_reading {
     CEDE_READING_NONE, /* it failed, or has no times */
 };
 
-/* The first member of what an API keeps for a command, which comes from malloc. */
+/* The first member of what an API keeps for a command. */
 struct cede_timer {
     STAILQ_ENTRY(cede_timer) link;
     const struct cede_record *record;
@@ -23,9 +23,10 @@ struct cede_timer {
 
 /* No two calls of these run at once. */
 struct cede_timeline_ops {
-    /* Gives up the timer's events unless it returns PENDING, which it may not for `last_chance`. */
+    /* It may not return PENDING for `last_chance`. */
     enum cede_reading (*read)(struct cede_timer *timer, bool last_chance,
                               struct cede_times *times_out);
+    void (*release)(struct cede_timer *timer); /* after any other reading */
 };
 
 /* Starts as zeros, and is never freed. */
@@ -34,7 +35,8 @@ struct cede_timeline {
     struct cede_timeline *next;
     STAILQ_HEAD(cede_timers, cede_timer) added, reading;
     unsigned added_count;
-    uint64_t end_ns; /* of the last command in order */
+    uint64_t end_ns;   /* of the last command in order */
+    uint32_t queue_id; /* of that command */
 };
 
 /* Takes the timer and a reference to its record. */

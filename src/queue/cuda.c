@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "launch/cuda/records.h"
 #include "queue/marks.h"
 #include "sched/cuda_context.h"
 
@@ -94,18 +95,29 @@ static cede_status launch(void *native, const struct cede_launch *launch, uint64
         if (!launch->args[i])
             return cede_fail(CEDE_INVALID_ARGUMENT, "argument %u is null", i);
     bool pushed = cede_cuda_push(wrapped->handle);
+    CUlaunchConfig config = {cede_launch_size(grid[0]),    cede_launch_size(grid[1]),
+                             cede_launch_size(grid[2]),    cede_launch_size(threads[0]),
+                             cede_launch_size(threads[1]), cede_launch_size(threads[2]),
+                             launch->shared_bytes,         .hStream = wrapped->stream};
+    void **args = launch->arg_count ? (void **)launch->args : NULL;
+    struct cede_cuda_call call;
+    bool recorded = cede_recording();
+    if (recorded)
+        cede_cuda_launch_call_begin(&call, launch->kernel, &config, args);
     struct cede_cuda_launch scheduled;
     cede_cuda_launch_begin(&scheduled, wrapped->stream,
                            (struct cede_work){launch->kernel, cede_launch_blocks(launch)},
                            flags & CEDE_LAUNCH_DIRECT ? CEDE_CUDA_DIRECT : CEDE_CUDA_ADMITTED);
+    if (recorded)
+        cede_cuda_call_start(&call);
     CUresult result = cede_cuda.cuLaunchKernel(
-        launch->kernel, cede_launch_size(grid[0]), cede_launch_size(grid[1]),
-        cede_launch_size(grid[2]), cede_launch_size(threads[0]), cede_launch_size(threads[1]),
-        cede_launch_size(threads[2]), launch->shared_bytes, wrapped->stream,
-        launch->arg_count ? (void **)launch->args : NULL, NULL);
+        launch->kernel, config.gridDimX, config.gridDimY, config.gridDimZ, config.blockDimX,
+        config.blockDimY, config.blockDimZ, config.sharedMemBytes, wrapped->stream, args, NULL);
     if (result == CUDA_SUCCESS && flags & CEDE_LAUNCH_MARKED)
         cede_marks_add(&wrapped->marks, id, record(wrapped));
     cede_cuda_launch_end(&scheduled, result == CUDA_SUCCESS);
+    if (recorded)
+        cede_cuda_call_end(&call, result);
     cede_cuda_pop(pushed);
     return translate("cuLaunchKernel", result);
 }

@@ -37,12 +37,8 @@ static bool read_text(struct reader *reader, struct cede_spool_text *entry, cons
 {
     const char *plain = take_text(&(char *){entry->text}, end);
     size_t count = reader->text_count;
-    if (plain && !(count & (count - 1))) {
-        void *grown = reallocarray(reader->texts, 2 * count + 1, sizeof(void *));
-        if (!grown)
-            return false;
-        reader->texts = grown;
-    }
+    if (plain && !(count & (count - 1)))
+        reader->texts = cede_cli_resize(reader->texts, 2 * count + 1, sizeof(void *));
     struct cede_trace_text *text = plain ? calloc(1, sizeof *text) : NULL;
     if (!text)
         return false;

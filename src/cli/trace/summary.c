@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "cli/cli.h"
 #include "cli/trace/trace.h"
+#include "cli/words.h"
 
 #define ROWS 10
 #define NAME_COLUMNS 100
@@ -86,20 +87,9 @@ static void rank(const void *node, VISIT visit, int depth)
     top[at] = total;
 }
 
-struct span {
-    char text[32];
-};
-
-static struct span show(double ns, bool known)
+static struct cede_word show(uint64_t span_ns, uint64_t count)
 {
-    struct span span = {"-"};
-    double unit_ns = ns >= 1e9 ? 1e9 : ns >= 1e6 ? 1e6 : 1e3;
-    if (known)
-        snprintf(span.text, sizeof span.text, "%.2f %s", ns / unit_ns,
-                 ns >= 1e9   ? "s"
-                 : ns >= 1e6 ? "ms"
-                             : "us");
-    return span;
+    return count ? cede_word_span(span_ns / count) : cede_word("-");
 }
 
 static void print_row(const struct cede_trace_total *total, const char *name, uint64_t whole_ns)
@@ -111,10 +101,8 @@ static void print_row(const struct cede_trace_total *total, const char *name, ui
     snprintf(shown, sizeof shown, "%.*s%s", NAME_COLUMNS, name,
              strlen(name) > NAME_COLUMNS ? "..." : "");
     cede_text_make_printable(shown);
-    double mean_ns = total->timed ? (double)total->time_ns / (double)total->timed : 0;
-    fprintf(stderr, "%11s %7s %10" PRIu64 " %11s  %s\n",
-            show((double)total->time_ns, total->timed).text, share, total->count,
-            show(mean_ns, total->timed).text, shown);
+    fprintf(stderr, "%8s %7s %10" PRIu64 " %8s  %s\n", show(total->time_ns, total->timed > 0).text,
+            share, total->count, show(total->time_ns, total->timed).text, shown);
 }
 
 bool cede_trace_print_summary(void)
@@ -130,7 +118,7 @@ bool cede_trace_print_summary(void)
         count += kinds[kind].count;
     if (!count)
         return false;
-    fprintf(stderr, "%11s %7s %10s %11s  %s\n", "TIME", "SHARE", "COUNT", "MEAN", "KERNEL");
+    fprintf(stderr, "%8s %7s %10s %8s  %s\n", "TIME", "SHARE", "COUNT", "MEAN", "KERNEL");
     twalk(totals, rank);
     struct cede_trace_total rest = *kernels;
     for (size_t i = 0; i < ROWS && top[i]; i++) {

@@ -54,11 +54,16 @@ static enum cede_reading read_times(struct cede_timer *timer, bool last_chance,
     cl_ulong queued_ns, start_ns, end_ns;
     bool known = status == CL_COMPLETE && STAMP(QUEUED, queued_ns) && STAMP(START, start_ns) &&
                  STAMP(END, end_ns) && start_ns <= end_ns;
-    cede_slice_release_event(cl, event);
     if (known)
         *times_out =
             (struct cede_times){start_ns + offset_ns(timer->record, queued_ns), end_ns - start_ns};
     return known ? CEDE_READING_KNOWN : CEDE_READING_NONE;
+}
+
+static void release(struct cede_timer *timer)
+{
+    cede_slice_release_event(timer->record->dispatch, ((struct timer *)timer)->event);
+    free(timer);
 }
 
 /* A wait for events belongs to the device of the first that has one. */
@@ -96,7 +101,7 @@ cl_event *cede_opencl_call_begin(struct cede_opencl_call *call, const cl_icd_dis
 /* Takes the call's reference to the record, and one to its event. */
 static void follow(const struct cede_opencl_call *call)
 {
-    static const struct cede_timeline_ops ops = {read_times};
+    static const struct cede_timeline_ops ops = {read_times, release};
     struct timer *timer = malloc(sizeof *timer);
     if (!timer) {
         cede_slice_release_event(call->record->dispatch, call->event);

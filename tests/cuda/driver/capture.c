@@ -127,10 +127,12 @@ static CUresult end(CUstream handle, CUgraph *graph_out)
     return graph->invalid ? CUDA_ERROR_STREAM_CAPTURE_INVALIDATED : CUDA_SUCCESS;
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): graphs nest
 static CUresult replay(const struct CUgraph_st *graph, CUstream stream)
 {
-    for (size_t i = 0; i < graph->node_count; i++)
-        TRY(submit(stream, graph->nodes[i]));
+    for (const struct command *node = graph->nodes; node < graph->nodes + graph->node_count; node++)
+        if (!node->disabled)
+            TRY(node->child ? replay(node->child, stream) : submit(stream, *node));
     return CUDA_SUCCESS;
 }
 
@@ -143,8 +145,32 @@ TWINS(cuGraphLaunch, _ptsz, replay((CUgraph)graph, OR_DEFAULT(stream)), CUgraphE
 
 CUresult cuGraphGetNodes(CUgraph graph, CUgraphNode *nodes_out, size_t *count_out)
 {
-    INSIST(!nodes_out, "nodes can only be counted");
-    *count_out = graph->node_count;
+    for (size_t i = 0; nodes_out && i < graph->node_count && i < *count_out; i++)
+        nodes_out[i] = (CUgraphNode)&graph->nodes[i];
+    if (!nodes_out || *count_out > graph->node_count)
+        *count_out = graph->node_count;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGraphAddChildGraphNode(CUgraphNode *node_out, CUgraph graph, const CUgraphNode *after,
+                                  size_t after_count, CUgraph child)
+{
+    (void)after, (void)after_count;
+    *node_out = (CUgraphNode)&graph->nodes[graph->node_count];
+    return capture_add(graph, (struct command){.child = child});
+}
+
+CUresult cuGraphExecUpdate_v2(CUgraphExec exec, CUgraph graph,
+                              CUgraphExecUpdateResultInfo *info_out)
+{
+    (void)info_out;
+    CUgraph old = (CUgraph)exec;
+    INSIST(old->node_count == graph->node_count, "the graphs differ in shape");
+    for (size_t i = 0; i < graph->node_count; i++) {
+        bool disabled = old->nodes[i].disabled;
+        old->nodes[i] = graph->nodes[i];
+        old->nodes[i].disabled = disabled;
+    }
     return CUDA_SUCCESS;
 }
 

@@ -92,6 +92,11 @@ struct command {
     uint64_t size;
     uint32_t value, mode;
 
+    /* As a graph's node. */
+    const CUDA_KERNEL_NODE_PARAMS_v2 *kernel;
+    CUgraph child;
+    bool disabled;
+
     /* The engine's own. */
     struct command *next;
     struct lane lane;
@@ -144,6 +149,10 @@ void capture_join(CUgraph capture, CUstream stream);
 CUresult capture_invalidate(CUgraph capture, CUresult why);
 CUresult check_unsafe_call(void);
 CUresult check_implicit_use(struct lane lane);
+
+/* nodes.c. Makes a kernel's command, which keeps its parameters if it is to be a node. */
+struct command kernel_command(CUDA_KERNEL_NODE_PARAMS_v2 params, uint32_t extra_shape,
+                              bool is_node);
 
 /* memory.c */
 void check_mapped(const void *address);

@@ -51,6 +51,11 @@ CUresult cuEventRecord(CUevent event, CUstream handle)
     return CUDA_SUCCESS;
 }
 
+CUresult cuEventRecord_ptsz(CUevent event, CUstream handle)
+{
+    return cuEventRecord(event, handle ? handle : CU_STREAM_PER_THREAD);
+}
+
 static bool record_over(struct command *command)
 {
     return !command_pending(command->size);

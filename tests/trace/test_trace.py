@@ -1,0 +1,234 @@
+"""What `cede trace` writes."""
+
+import itertools
+import re
+import signal
+import time
+
+import pytest
+from trace_harness import (
+    KERNEL,
+    both_apis,
+    env_for,
+    load,
+    needs_opencl,
+    of_kind,
+    program,
+    start_trace,
+    trace,
+)
+
+from cuda.cuda_harness import needs_test_driver
+from harness import SANITIZE, foreign, until
+
+COLUMNS = ["id", "pid", "device", "queue", "kind", "name", "start_ns", "duration_ns"]
+
+
+def span(row):
+    return int(row["start_ns"]), int(row["start_ns"]) + int(row["duration_ns"])
+
+
+@both_apis
+def test_a_row_for_each_command(board, api):
+    began_ns = time.monotonic_ns()
+    rows, result = trace(board, api, "open add=3 refuse move finish cell")
+    assert list(rows[0])[:8] == COLUMNS
+    assert result.stdout == "3\n"
+    kinds = [row["kind"] for row in rows]
+    assert kinds[:7] == ["kernel"] * 3 + ["refused", "copy", "copy", "fill"] and "wait" in kinds
+    assert [int(row["id"]) for row in rows] == list(range(len(rows)))
+    assert [row["size_bytes"] for row in rows[4:7]] == ["32", "128", "16"]
+    assert {row["name"] for row in rows[:4]} == {KERNEL[api]}
+    assert (rows[0]["grid"], rows[0]["block"]) == {
+        "opencl": ("256x1x1", "16x1x1"),
+        "cuda": ("2x1x1", "3x1x1"),
+    }[api]
+    assert rows[3]["start_ns"] == "" and rows[3]["result"] != "0"
+    for row in rows[:3] + rows[4:]:
+        assert began_ns < int(row["called_ns"]) <= span(row)[0] <= span(row)[1]
+        assert span(row)[1] < time.monotonic_ns()
+    assert re.search(rf"100\.0% +3 .* {KERNEL[api]}\n", result.stderr)
+
+
+@both_apis
+def test_no_launch_of_several_threads_is_dropped(board, api):
+    rows, _ = trace(board, api, "open threads=1500 finish")
+    kernels = of_kind(rows, "kernel")
+    assert len(kernels) == 6000 and all(row["duration_ns"] for row in kernels)
+    assert len({row["thread"] for row in kernels}) == 4
+    assert sorted(int(row["id"]) for row in rows) == list(range(len(rows)))
+
+
+@both_apis
+@pytest.mark.skipif(bool(SANITIZE), reason="sanitizers keep freed memory")
+def test_memory_does_not_grow(board, api):
+    """The spool alone would add 4.8 MB if it stayed mapped."""
+    rows, result = trace(board, api, "open add=10000 resident add=100000 resident")
+    first_kib, last_kib = map(int, result.stdout.split())
+    assert len(of_kind(rows, "kernel")) == 110000 and last_kib - first_kib < 2048
+
+
+@both_apis
+def test_work_that_waits_is_timed_when_it_runs(board, api):
+    running, path = start_trace(board, api, "open add finish block add=2 pause release finish")
+    assert running.read() == "paused"
+    time.sleep(0.2)
+    released_ns = time.monotonic_ns()
+    assert running.finish().returncode == 0
+    early, *late = of_kind(load(path), "kernel")
+    # The clocks are matched to within the length of a call.
+    assert all(span(row)[1] > released_ns - 2 * int(early["call_ns"]) - 10**8 for row in late[:1])
+    assert all(int(row["start_ns"]) > int(row["called_ns"]) for row in late) and len(late) == 2
+
+
+def test_cuda_times_cover_the_kernel(board):
+    rows, _ = trace(board, "cuda", "open add finish us=20000 add=3 finish")
+    assert all(int(row["duration_ns"]) > 19_000_000 for row in of_kind(rows, "kernel")[2:])
+
+
+@needs_opencl
+def test_a_sliced_kernel_is_one_launch_with_the_programs_own_time(board):
+    rows, result = trace(board, "opencl", "open profiled spin=3")
+    assert [row["duration_ns"] for row in of_kind(rows, "kernel")] == result.stdout.split()
+
+
+@needs_opencl
+def test_the_program_does_not_notice_profiling(board):
+    bare = board.start_bare(*program("opencl", "open queues")).finish()
+    rows, result = trace(board, "opencl", "open queues")
+    assert result.stdout == bare.stdout and "\n-7\n" in bare.stdout
+    kernels = of_kind(rows, "kernel")
+    assert len({row["queue"] for row in kernels if row["duration_ns"]}) == len(kernels) == 9
+
+
+@both_apis
+@pytest.mark.parametrize("end", ["die=9", "die=11", "quit=7"])
+def test_a_program_that_dies_leaves_its_trace(board, api, end):
+    status = {"die=9": -9, "die=11": -11, "quit=7": 7}[end]
+    rows, _ = trace(board, api, f"open add=5 finish block add=2 {end}", status=status)
+    assert [bool(row["duration_ns"]) for row in of_kind(rows, "kernel")] == [True] * 5 + [False] * 2
+
+
+@both_apis
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
+def test_signals_are_passed_on(board, api, number):
+    running, path = start_trace(board, api, "open add=2 finish pause", name="trace.json")
+    assert running.read() == "paused"
+    running.send_signal(number)
+    assert running.wait() == -number
+    assert len(of_kind(load(path), "kernel")) == 2
+
+
+@both_apis
+def test_work_that_nobody_waits_for_does_not_keep_the_program(board, api):
+    rows, _ = trace(board, api, "open add finish block add release")
+    assert len(of_kind(rows, "kernel")) == 2
+
+
+@both_apis
+def test_children_are_included(board, api):
+    rows, _ = trace(board, api, "fork open add=2 finish")
+    pids = [row["pid"] for row in of_kind(rows, "kernel")]
+    assert len(pids) == 4 and len(set(pids)) == 2
+
+
+@needs_opencl
+def test_a_shells_children_share_one_count(board, tmp_path):
+    line = " ".join(map(str, program("opencl", "open add=3 finish")))
+    path = tmp_path / "trace.csv"
+    words = ["-o", path, "--launch", "2:4", "--", "sh", "-c", f"{line}; cd /; {line}"]
+    assert board.cede("trace", *words, env=foreign()).returncode == 0
+    rows = load(path)
+    assert [row["id"] for row in rows] == ["2", "0"] and rows[0]["pid"] != rows[1]["pid"]
+
+
+@needs_opencl
+@pytest.mark.skipif(bool(SANITIZE), reason="sanitizers do not follow a fork with threads")
+def test_a_forked_child_leaves_its_parents_trace_alone(board):
+    rows, _ = trace(board, "opencl", "open block add=2 spawn release add finish")
+    assert [bool(row["duration_ns"]) for row in of_kind(rows, "kernel")] == [True] * 3
+
+
+@both_apis
+def test_submitted_kernels_are_traced(board, api):
+    rows, _ = trace(board, api, "open submit")
+    (row,) = of_kind(rows, "kernel")
+    assert row["name"] == KERNEL[api] and row["duration_ns"]
+
+
+@pytest.mark.parametrize(
+    ("api", "steps"),
+    [
+        pytest.param("opencl", "open unordered", marks=needs_opencl),
+        pytest.param("opencl", "open", marks=needs_opencl),
+        ("cuda", "open us=20"),
+    ],
+)
+def test_json_has_tracks_without_overlaps(board, api, steps):
+    events, _ = trace(board, api, f"{steps} threads=50 move refuse finish", name="trace.json")
+    names = {(e["pid"], e["tid"]): e["args"]["name"] for e in events if e["name"] == "thread_name"}
+    kernels = of_kind(events, "kernel")
+    assert len(kernels) == 200 and len(of_kind(events, "refused")) == 1
+    calls = {event["bind_id"]: event for event in events if event.get("flow_out")}
+    for kernel in kernels:
+        assert kernel["ph"] == "X" and kernel["name"] == KERNEL[api]
+        assert names[kernel["pid"], kernel["tid"]].startswith("queue ")
+        assert calls[kernel["bind_id"]]["args"]["id"] == kernel["args"]["id"]
+    slices = sorted((e["tid"], round(e["ts"] * 1e3), e["dur"]) for e in events if e["ph"] == "X")
+    for (track, start_ns, span_us), (next_track, next_ns, _) in itertools.pairwise(slices):
+        assert track != next_track or start_ns + round(span_us * 1e3) <= next_ns
+
+
+@both_apis
+@pytest.mark.parametrize("name", ["trace.csv", "trace.json"])
+def test_holds_say_for_whom(board, api, name):
+    odd = '=a "b", c\\'
+    steps = "open add finish pause add finish"
+    running, path = start_trace(board, api, steps, "--priority", "low", "--level=2", name=name)
+    assert running.read() == "paused"
+    steps = program(api, "open add finish block add pause release finish")
+    urgent = board.start(*steps, env=env_for(api), priority="high", name=odd)
+    assert urgent.read() == "paused"
+    running.send("")
+    until(lambda: running.poll() is not None or "held" in str(board.ps()), "it is held")
+    assert urgent.finish().returncode == 0 and running.finish().returncode == 0
+    hold = of_kind(load(path), "hold")[0]
+    if name.endswith("csv"):
+        assert (hold["name"], hold["for_pid"]) == (f"'{odd}", str(urgent.pid))
+        assert int(hold["duration_ns"]) > 0
+    else:
+        assert hold["name"] == f"held for {odd}" and hold["args"]["for_pid"] == urgent.pid
+
+
+def test_graphs_list_their_kernels(board):
+    rows, result = trace(board, "cuda", "open graph=2 replay=2 cell")
+    assert result.stdout == "4\n"
+    assert [row["kind"] for row in rows] == ["graph", "kernel", "kernel"] * 2 + ["wait"]
+    assert [row["graph_id"] for row in rows[3:6]] == ["", rows[3]["id"], rows[3]["id"]]
+    assert rows[0]["duration_ns"] and rows[1]["name"] == "step" and not rows[1]["duration_ns"]
+
+
+def test_a_capture_survives_the_reading_of_times(board):
+    rows, _ = trace(board, "cuda", "open us=1000 add=30 " + "graph=8 " * 20 + "finish")
+    assert [bool(row["duration_ns"]) for row in of_kind(rows, "kernel")] == [True] * 30
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "create add=2 finish destroy create add finish destroy",
+        "open add=2 finish let_go open add finish let_go",
+        "open open add=2 finish let_go add finish",
+        "open add=2 renew add finish",
+    ],
+)
+def test_contexts_and_streams_come_and_go(board, steps):
+    rows, _ = trace(board, "cuda", steps)
+    assert [bool(row["duration_ns"]) for row in of_kind(rows, "kernel")] == [True] * 3
+
+
+@needs_test_driver
+def test_a_kernel_that_faults_is_listed(board):
+    rows, result = trace(board, "cuda", "open fault")
+    assert result.stdout == "1\n"
+    assert rows[0]["name"] == "fault" and rows[1]["kind"] == "wait" and rows[1]["result"] == "719"
