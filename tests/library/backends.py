@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from cuda.cuda_harness import ON_GPU, driver_env
-from harness import BUILD, PATIENCE_S, SANITIZE
+from harness import BUILD, PATIENCE_S, SANITIZE, until
 
 HERE = Path(__file__).parent
 EXAMPLES = HERE.parents[1] / "examples"
@@ -71,3 +71,19 @@ def start(board, backend, mode, program, *words):
 def expect_clean_exit(program):
     result = program.finish()
     assert (result.returncode, result.stderr) == (0, "")
+
+
+def tell(puppet, commands):
+    for command in commands.split():
+        puppet.send(command)
+        assert puppet.read() == "ok"
+
+
+def expect_held(board, puppet):
+    tell(puppet, "become-held")
+
+    def is_shown_held():
+        tell(puppet, "step")  # a turn may have finished its work
+        return [row["state"] for row in board.ps(puppet)] == ["held"]
+
+    until(is_shown_held, "`cede ps` shows it held")

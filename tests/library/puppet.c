@@ -27,6 +27,8 @@ static void step_without_a_queue(void)
 
 static void obey(struct lane *lane, const char *command)
 {
+    static uint64_t ticket;
+    const uint64_t second_ns = 1000000000;
 #define ON(name, action)          \
     if (!strcmp(command, name)) { \
         action;                   \
@@ -38,6 +40,9 @@ static void obey(struct lane *lane, const char *command)
     ON("resume", MUST(cede_queue_resume(lane->queue)))
     ON("begin", MUST(cede_request_begin()))
     ON("end", MUST(cede_request_end()))
+    ON("due-in-a-minute", MUST(cede_deadline_begin(60 * second_ns, &ticket)))
+    ON("due-in-an-hour", MUST(cede_deadline_begin(3600 * second_ns, &ticket)))
+    ON("done", MUST(cede_deadline_end(ticket)))
     ON("queue-begin", MUST(cede_queue_request_begin(lane->queue)))
     ON("queue-end", MUST(cede_queue_request_end(lane->queue)))
     ON("step", steps(lane, 1))

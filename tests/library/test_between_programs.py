@@ -3,13 +3,7 @@
 import pytest
 
 from harness import until
-from library.backends import BACKENDS, BUILT, MODES, expect_clean_exit, start
-
-
-def tell(puppet, commands):
-    for command in commands.split():
-        puppet.send(command)
-        assert puppet.read() == "ok"
+from library.backends import BACKENDS, BUILT, MODES, expect_clean_exit, expect_held, start, tell
 
 
 @pytest.fixture(params=[(b, m) for b in BACKENDS for m in MODES], ids="-".join)
@@ -21,16 +15,6 @@ def pair(request, board):
     yield low, other
     expect_clean_exit(other)
     expect_clean_exit(low)
-
-
-def expect_held(board, puppet):
-    tell(puppet, "become-held")
-
-    def is_shown_held():
-        tell(puppet, "step")  # a turn may have finished its work
-        return [row["state"] for row in board.ps(puppet)] == ["held"]
-
-    until(is_shown_held, "`cede ps` shows it held")
 
 
 def test_priority_and_suspension(board, pair):

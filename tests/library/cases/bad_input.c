@@ -1,5 +1,6 @@
 /* Bad input gives a status and a message, and the queue works on. */
 #include <limits.h>
+#include <cede/policy.h>
 #include <pthread.h>
 #include <string.h>
 
@@ -162,6 +163,40 @@ CASE(a_callback_that_waits_for_its_own_queue)
     MUST(cede_queue_submit_callback(lane->queue, wait_for_itself, lane, NULL));
     steps(lane, 1);
     finish(lane);
+}
+
+CASE(deadlines_end_by_their_own_tickets)
+{
+    uint64_t tickets[20];
+    REFUSED(cede_deadline_begin(1, NULL), CEDE_INVALID_ARGUMENT);
+    REFUSED(cede_deadline_begin(CEDE_FOREVER, tickets), CEDE_INVALID_ARGUMENT);
+    for (uint64_t i = 0; i < 20; i++)
+        MUST(cede_deadline_begin(i * 7 % 20 * 1000000000, &tickets[i]));
+    REFUSED(cede_request_end(), CEDE_INVALID_ARGUMENT);
+    REFUSED(cede_deadline_end(0), CEDE_INVALID_ARGUMENT);
+    for (uint64_t i = 0; i < 20; i++) {
+        MUST(cede_deadline_end(tickets[i * 3 % 20]));
+        REFUSED(cede_deadline_end(tickets[i * 3 % 20]), CEDE_INVALID_ARGUMENT);
+    }
+}
+
+static struct cede_standing stand(const struct cede_contender *contender, uint64_t now_ns)
+{
+    return (struct cede_standing){.tier = contender->priority, .changes_ns = now_ns};
+}
+
+CASE(policies_that_cannot_be_registered)
+{
+    static const struct cede_policy policies[] = {
+        {.name = "mine"},
+        {.stand = stand},
+        {.name = "two words", .stand = stand},
+        {.name = "Fair", .stand = stand},
+        {.name = "mine", .flags = 1 << 9, .stand = stand},
+    };
+    REFUSED(cede_policy_register(NULL), CEDE_INVALID_ARGUMENT);
+    for (size_t i = 0; i < sizeof policies / sizeof *policies; i++)
+        REFUSED(cede_policy_register(&policies[i]), CEDE_INVALID_ARGUMENT);
 }
 
 static void *fail_elsewhere(void *unused)

@@ -144,6 +144,26 @@ def requests_span_their_work():
         cede.request()(lambda: (yield))
 
 
+def requests_with_deadlines_end_in_any_order():
+    @cede.request(deadline=0.02)
+    async def handle(pause):
+        await asyncio.sleep(pause)
+        return pause
+
+    async def serve():
+        return await asyncio.gather(handle(0.001), handle(0.01), handle(0))
+
+    assert asyncio.run(serve()) == [0.001, 0.01, 0]
+    with (request := cede.request(deadline=1)):
+        assert _requests_open() == 0  # only its ticket ends it
+    with raises(cede.InvalidArgumentError, "ticket"):
+        request.__exit__()
+    with raises(cede.InvalidArgumentError, "deadline"):
+        cede.request(deadline=-1)
+    with raises(cede.InvalidArgumentError, "over a day"), cede.request(deadline=1e6):
+        pass
+
+
 def a_request_holds_a_lower_queue():
     with cede.Queue.host("low") as low, cede.Queue.host("high") as high:
         with high.request():
