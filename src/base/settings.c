@@ -176,7 +176,7 @@ bool cede_settings_load(struct cede_settings *settings_out)
         .dir_is_default = true,
     };
     snprintf(settings_out->name, sizeof settings_out->name, "%s", program_invocation_short_name);
-    snprintf(settings_out->dir, sizeof settings_out->dir, "/dev/shm/cede-%u", (unsigned)geteuid());
+    snprintf(settings_out->dir, sizeof settings_out->dir, CEDE_DEFAULT_DIR, (unsigned)geteuid());
 
     bool good = true;
     for (int i = 0; i < CEDE_SETTING_COUNT; i++) {

@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "base/quantity.h"
 
+#define CEDE_DEFAULT_DIR "/dev/shm/cede-%u" /* takes the user */
 #define CEDE_NAME_BYTES 128
 #define CEDE_LEVEL_AUTO 0
 #define CEDE_LEVEL_MAX 3

@@ -40,14 +40,33 @@ static bool read_file(int dir_fd, const char *name, struct file *file_out, uid_t
     return whole;
 }
 
-static void ring(const char *stem, void *dir_fd)
+struct search {
+    int dir_fd;
+    uint64_t job; /* 0 for any */
+    bool found;
+};
+
+/* A slot that cannot be read just now may be the job's. */
+static bool may_belong(const struct search *search, const char *stem)
 {
-    int fd = cede_board_open_bell(*(int *)dir_fd, stem);
+    struct cede_slot slot;
+    int fd = cede_board_open_slot(search->dir_fd, stem);
+    bool belongs =
+        fd >= 0 && (cede_slot_read(fd, &slot) != CEDE_SLOT_OK || slot.program.job == search->job);
+    cede_fd_close(&fd);
+    return belongs;
+}
+
+static void ring(const char *stem, void *data)
+{
+    const struct search *search = data;
+    int fd =
+        !search->job || may_belong(search, stem) ? cede_board_open_bell(search->dir_fd, stem) : -1;
     cede_board_ring(fd, CEDE_RING_ORDERS);
     cede_fd_close(&fd);
 }
 
-static bool give(int dir_fd, const char *name, uid_t owner, struct file *file)
+static bool give(int dir_fd, const char *name, uid_t owner, uint64_t job, struct file *file)
 {
     struct cede_file_name draft;
     snprintf(draft.text, sizeof draft.text, ".%016" PRIx64 ".new", cede_board_process_token());
@@ -62,7 +81,7 @@ static bool give(int dir_fd, const char *name, uid_t owner, struct file *file)
     int saved = errno;
     close(fd);
     if (given)
-        cede_board_list(dir_fd, ring, &dir_fd);
+        cede_board_list(dir_fd, ring, &(struct search){dir_fd, .job = job});
     else
         unlinkat(dir_fd, draft.text, 0);
     errno = saved;
@@ -78,8 +97,8 @@ static bool may_speak_for(uid_t owner)
 bool cede_orders_give_job(int dir_fd, uid_t owner, struct cede_job_orders *orders)
 {
     orders->stamp_ns = cede_now_ns();
-    return may_speak_for(owner) &&
-           give(dir_fd, name_of(orders->job, owner).text, owner, &(struct file){.job = *orders});
+    return may_speak_for(owner) && give(dir_fd, name_of(orders->job, owner).text, owner,
+                                        orders->job, &(struct file){.job = *orders});
 }
 
 static uid_t owner_of(int fd)
@@ -94,7 +113,7 @@ bool cede_orders_give_board(int dir_fd, const struct cede_board_orders *orders)
     uid_t owner = owner_of(dir_fd);
     struct file file = {0};
     file.board = *orders;
-    return may_speak_for(owner) && give(dir_fd, POLICY_FILE, owner, &file);
+    return may_speak_for(owner) && give(dir_fd, POLICY_FILE, owner, 0, &file);
 }
 
 bool cede_orders_read_job(int dir_fd, uint64_t job, uid_t owner, struct cede_job_orders *orders_out)
@@ -122,21 +141,10 @@ struct cede_board_orders cede_orders_read_board(int dir_fd)
     return orders;
 }
 
-struct sweep {
-    int dir_fd;
-    uint64_t own_job;
-    uint64_t job; /* the one being looked for */
-    bool found;
-};
-
 static void look_for_job(const char *stem, void *data)
 {
-    struct sweep *sweep = data;
-    struct cede_slot slot;
-    int fd = sweep->found ? -1 : cede_board_open_slot(sweep->dir_fd, stem);
-    sweep->found |=
-        fd >= 0 && cede_slot_read(fd, &slot) == CEDE_SLOT_OK && slot.program.job == sweep->job;
-    cede_fd_close(&fd);
+    struct search *search = data;
+    search->found = search->found || may_belong(search, stem);
 }
 
 /* PID 1 is taken for a container's, which says nothing about a process in another. */
@@ -147,22 +155,20 @@ static bool lives(pid_t pid)
 
 static void sweep_file(const char *name, void *data)
 {
-    struct sweep *sweep = data;
+    const struct search *own = data;
     struct file file;
     uid_t giver;
     if (strlen(name) <= JOB_DIGITS || strcmp(name + JOB_DIGITS, JOB_ENDING) != 0 ||
-        !read_file(sweep->dir_fd, name, &file, &giver))
+        !read_file(own->dir_fd, name, &file, &giver) || file.job.job == own->job ||
+        (file.job.job_pid != getpid() && lives(file.job.job_pid)))
         return;
-    sweep->job = file.job.job;
-    sweep->found =
-        file.job.job == sweep->own_job || (file.job.job_pid != getpid() && lives(file.job.job_pid));
-    cede_board_list(sweep->dir_fd, look_for_job, sweep);
-    if (!sweep->found)
-        unlinkat(sweep->dir_fd, name, 0);
+    struct search search = {own->dir_fd, file.job.job, .found = false};
+    cede_board_list(own->dir_fd, look_for_job, &search);
+    if (!search.found)
+        unlinkat(own->dir_fd, name, 0);
 }
 
 void cede_orders_sweep(int dir_fd, uint64_t own_job)
 {
-    cede_board_list_files(dir_fd, sweep_file,
-                          &(struct sweep){.dir_fd = dir_fd, .own_job = own_job});
+    cede_board_list_files(dir_fd, sweep_file, &(struct search){dir_fd, .job = own_job});
 }
