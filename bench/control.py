@@ -30,9 +30,9 @@ def delays(steps: Sequence[float], commands: Sequence[float]) -> Delays:
     """Commands that stop a program alternate with those that let it go."""
     stops, starts = [], []
     for stop, go in zip(commands[::2], commands[1::2], strict=True):
-        after = bisect.bisect(steps, go)
+        after = min(bisect.bisect(steps, go), len(steps) - 1)
         stops.append(max(steps[after - 1] - stop, 0) * 1e3)
-        starts.append((steps[after] - go) * 1e3)
+        starts.append(abs(steps[after] - go) * 1e3)
     return stops, starts
 
 

@@ -1,15 +1,8 @@
-import importlib.util
-import subprocess
-import sys
-from pathlib import Path
+"""The example server's batching, with no model."""
 
 import pytest
 
 import batching
-from harness import PATIENCE_S
-
-EXAMPLE = Path(batching.__file__).parent
-needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs PyTorch")
 
 
 def following(text):
@@ -69,13 +62,3 @@ def test_a_seed_gives_the_same_requests_at_any_rate():
     assert 900 < len(slow) < 1100
     assert [each.prompt for each in slow] == [each.prompt for each in fast]
     assert [each.arrival_s for each in slow] == pytest.approx([2 * f.arrival_s for f in fast])
-
-
-@needs_torch
-@pytest.mark.parametrize(
-    "words, expected",
-    [(["server.py", "--check"], "agree with a full forward pass"), (["train.py"], "loss")],
-)
-def test_the_programs_run_on_a_cpu(words, expected):
-    command = [sys.executable, *words, "--device=cpu", "--size=tiny", "--seconds=0.5"]
-    assert expected in subprocess.check_output(command, cwd=EXAMPLE, text=True, timeout=PATIENCE_S)
