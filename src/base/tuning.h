@@ -41,6 +41,10 @@
 #define CEDE_SHARE_TURN_NS (50 * CEDE_MS)
 #define CEDE_SHARE_TURN_MAX_NS (150 * CEDE_MS)
 
+/* The linger of a program with pauses that divides a device by shares. It pays for the time,
+ * whereas one slow pause would otherwise cost it a whole command of its rival's. */
+#define CEDE_SHARE_LINGER_NS (2 * CEDE_MS)
+
 /* The most device time that one job can owe another. It must cover a turn and the commands that run
  * on past its end; more lets a job that has been using little keep the device for longer. */
 #define CEDE_SHARE_DEBT_NS (300 * CEDE_MS)

@@ -17,8 +17,8 @@ static struct cede_settings settings;
 
 static uint64_t linger_end_ns(const struct cede_claim *claim)
 {
-    return claim->idle_since_ns +
-           (claim->request_ended ? 0 : cede_rhythm_linger_ns(&claim->rhythm));
+    uint64_t linger_ns = claim->request_ended ? 0 : cede_rhythm_linger_ns(&claim->rhythm);
+    return claim->idle_since_ns + (linger_ns && claim->by_share ? CEDE_SHARE_LINGER_NS : linger_ns);
 }
 
 uint64_t cede_claim_linger_end_ns(const struct cede_claim *claim)

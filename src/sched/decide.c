@@ -131,6 +131,7 @@ static bool obey(struct cede_claim *claim)
     bool holdable = claim->wanting && !claim->lifted, hold = verdict->hold && holdable;
     bool was_held = claim->own.held;
     claim->blocks = verdict->blocks;
+    claim->by_share = verdict->ordered && player->self.sharing != CEDE_SHARING_ORDER;
     claim->own.outranked = verdict->exposed;
     claim->others_wait = verdict->awaited;
     apply(claim, hold, verdict->hold_copies && holdable, verdict->slice_us);
