@@ -18,6 +18,7 @@ struct cede_claim *_Atomic cede_claims;
 bool cede_agent_wake_at(struct cede_claim *claim, uint64_t deadline_ns)
 {
     struct itimerspec timer = {.it_value = cede_timespec(deadline_ns)};
+    claim->timer_ns = deadline_ns;
     return timerfd_settime(claim->timer_fd, TFD_TIMER_ABSTIME, &timer, NULL) == 0;
 }
 

@@ -161,8 +161,12 @@ void cede_claim_end(struct cede_claim *claim)
     if (atomic_fetch_sub(&claim->unfinished, 1) != 1 || !awaited)
         return;
     /* A timer costs this thread some 10 µs. Unless someone can be released now, a watcher that
-     * polls often will notice soon enough. */
+     * polls often will notice soon enough. So will an agent that is to wake within a long linger.
+     */
     uint64_t end_ns = linger_end_ns(claim);
+    uint64_t timer_ns = claim->timer_ns;
+    if (claim->by_share && timer_ns > claim->idle_since_ns && timer_ns <= end_ns)
+        return;
     if ((claim->blocks && end_ns == claim->idle_since_ns) || claim->ops->poll_ns > CEDE_POLL_NS)
         cede_agent_wake_at(claim, end_ns);
 }

@@ -17,7 +17,8 @@ struct cede_claim {
 
     struct cede_claim *next;
     pthread_t agent, watcher;
-    int timer_fd; /* how other threads wake the agent */
+    int timer_fd;              /* how other threads wake the agent */
+    _Atomic uint64_t timer_ns; /* what it was last set to */
 
     /* begin raises `unfinished` and then reads `active`; end_if_idle clears `active` and then reads
      * `unfinished`. All four are sequentially consistent, so one of the two sees the other. */
