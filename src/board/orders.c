@@ -153,18 +153,25 @@ static bool lives(pid_t pid)
     return pid > 1 && (kill(pid, 0) == 0 || errno == EPERM);
 }
 
+static bool job_goes_on(const struct search *own, const struct cede_job_orders *orders)
+{
+    struct search search = {own->dir_fd, orders->job, .found = false};
+    if (orders->job == own->job || (orders->job_pid != getpid() && lives(orders->job_pid)))
+        return true;
+    cede_board_list(own->dir_fd, look_for_job, &search);
+    return search.found;
+}
+
+/* Orders appear whole, so a file of that name which cannot be read is of no use to anyone. */
 static void sweep_file(const char *name, void *data)
 {
     const struct search *own = data;
     struct file file;
     uid_t giver;
-    if (strlen(name) <= JOB_DIGITS || strcmp(name + JOB_DIGITS, JOB_ENDING) != 0 ||
-        !read_file(own->dir_fd, name, &file, &giver) || file.job.job == own->job ||
-        (file.job.job_pid != getpid() && lives(file.job.job_pid)))
+    if (strspn(name, "0123456789abcdef-") != JOB_DIGITS ||
+        strcmp(name + JOB_DIGITS, JOB_ENDING) != 0)
         return;
-    struct search search = {own->dir_fd, file.job.job, .found = false};
-    cede_board_list(own->dir_fd, look_for_job, &search);
-    if (!search.found)
+    if (!read_file(own->dir_fd, name, &file, &giver) || !job_goes_on(own, &file.job))
         unlinkat(own->dir_fd, name, 0);
 }
 
