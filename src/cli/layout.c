@@ -56,7 +56,7 @@ static const struct {
 };
 
 static const enum column least_useful_first[] = {
-    PREEMPTIONS, HELD, USER, DEVICE, TIME, DEADLINE, RESERVE, CAP, MEMORY, LIMIT, SHARE, PID,
+    PREEMPTIONS, HELD, USER, TIME, DEADLINE, RESERVE, CAP, MEMORY, LIMIT, SHARE, DEVICE, PID,
 };
 
 static struct cede_word count(uint64_t number)
@@ -125,6 +125,8 @@ struct cede_layout cede_layout_plan(const struct cede_listing *listing, bool wid
         if (wide || (wanted && !columns[i].if_wide))
             layout.widths[i] = (int)width;
     }
+    EACH_ROW (row, listing)
+        layout.has_several_devices |= strcmp(row->slot.device, listing->rows->slot.device) != 0;
     return layout;
 }
 
@@ -140,6 +142,8 @@ void cede_layout_fit(struct cede_layout *layout, int width)
 {
     if (cede_layout_width(layout) > width)
         layout->gap = 1;
+    if (cede_layout_width(layout) > width && !layout->has_several_devices)
+        layout->widths[DEVICE] = 0;
     for (size_t i = 0; i < sizeof least_useful_first / sizeof *least_useful_first; i++)
         if (cede_layout_width(layout) > width)
             layout->widths[least_useful_first[i]] = 0;
@@ -147,13 +151,15 @@ void cede_layout_fit(struct cede_layout *layout, int width)
 
 struct cede_line cede_layout_line(const struct cede_layout *layout, const struct cede_row *row)
 {
-    struct cede_line line = {""};
+    struct cede_line line = {0};
     for (int i = 0; i < CEDE_LAYOUT_COLUMNS; i++) {
         if (!layout->widths[i])
             continue;
         struct cede_word word =
             row ? cell(row, (enum column)i, layout->wide) : cede_word("%s", columns[i].heading);
         size_t length = strlen(line.text);
+        if (i == STATE)
+            line.state_start = (int)length;
         int width = columns[i].is_text ? -layout->widths[i] : layout->widths[i];
         snprintf(line.text + length, sizeof line.text - length, "%*s%*s", width, word.text,
                  layout->gap, "");

@@ -11,11 +11,12 @@
 struct cede_layout {
     int widths[CEDE_LAYOUT_COLUMNS]; /* 0 leaves a column out */
     int gap;
-    bool wide;
+    bool wide, has_several_devices;
 };
 
 struct cede_line {
     char text[CEDE_LINE_BYTES]; /* ends in a gap */
+    int state_start;
 };
 
 /* Unless it is wide, it has no column for what no row has set, and shortens long cells. */

@@ -7,6 +7,7 @@ import signal
 
 import pytest
 
+from cuda.cuda_harness import LEVELS, Puppet, driver_env, needs_test_driver
 from harness import CEDE, until
 from opencl import actors
 from operate import workers
@@ -56,6 +57,25 @@ def test_pause_and_resume_an_opencl_program(board):
     assert row(board, actor)["state"] != "paused"
     actors.ask(actor, "drain")
     actors.expect_clean_exit(actor)
+
+
+@needs_test_driver
+@pytest.mark.parametrize("level", LEVELS)
+def test_pause_holds_a_cuda_program_on_all_its_devices(board, level):
+    floods = "open 0", "flood plain", "open 1", "flood plain"
+    puppet = Puppet(board, *floods, env=driver_env(devices=2), name="train", level=level)
+    succeed(board, "pause", "train")
+    assert [row["state"] for row in board.ps()] == ["paused", "paused"]
+    for device in 0, 1:
+        puppet.ask(f"use {device}")
+        until(lambda: not puppet.moves_within(0.15), "its kernels stop")
+    succeed(board, "resume", "train")
+    for device in 0, 1:
+        puppet.ask(f"use {device}")
+        puppet.wait_until_free()
+        puppet.ask("rest")
+    puppet.check_launches()
+    puppet.finish()
 
 
 def test_ps_shows_a_limit_at_work(board):

@@ -70,13 +70,14 @@ def test_ps_table_has_the_terms_that_are_set(board):
         return dict(zip(heading.split(), lines[0].split(), strict=False)), lines[0]
 
     actors.start(board, "work 1", name="plain")
-    assert not {"SHARE", "LIMIT", "RESERVE", "DEADLINE", "CAP"} & columns()[0].keys()
+    found, line = columns()
+    assert not {"SHARE", "LIMIT", "RESERVE", "DEADLINE", "CAP"} & found.keys()
+    assert len(line) <= 100
     terms = {"share": "75", "limit": "12.5%", "reserve": "0.1%", "deadline": "20ms"}
     actors.start(board, "work 1", name="full", priority=1, memory="1536 mb", **terms)
     found, line = columns()
     assert found.items() >= {(flag.upper(), text) for flag, text in terms.items()}
     assert found["CAP"] == "1.5G"
-    assert len(line) <= 110
     found, line = columns("--wide")
     assert found["API"] == "opencl" and board.ps()[0]["device"] in line
 

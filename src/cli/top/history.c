@@ -19,10 +19,20 @@ const struct cede_history *cede_histories_find(const struct cede_histories *hist
                    by_stem);
 }
 
-static void add_sample(struct cede_history *history, uint64_t device_time_ns, uint64_t now_ns)
+/* A busy program's counters date from when it renewed its lease. To date them from now would put
+ * ripples in a steady graph. */
+static uint64_t date_of(const struct cede_row *row, uint64_t now_ns)
+{
+    const struct cede_program *program = &row->slot.program;
+    bool renews = program->want != CEDE_WANT_NOTHING && !cede_program_is_stopped(program, now_ns);
+    return renews ? program->lease_ns - CEDE_LEASE_NS : now_ns;
+}
+
+static void add_sample(struct cede_history *history, uint64_t device_time_ns, uint64_t date_ns)
 {
     double used_ns = (double)device_time_ns - (double)history->device_time_ns;
-    double use = used_ns / (double)(now_ns - history->sampled_ns);
+    double use =
+        date_ns > history->sampled_ns ? used_ns / (double)(date_ns - history->sampled_ns) : 0;
     history->uses[history->count++ % CEDE_HISTORY_LENGTH] = use > 1 ? 1 : use > 0 ? (float)use : 0;
 }
 
@@ -34,11 +44,12 @@ void cede_histories_sample(struct cede_histories *histories, const struct cede_l
     EACH_ROW (row, listing) {
         const struct cede_history *past = cede_histories_find(histories, row);
         *item = past ? *past : (struct cede_history){0};
+        uint64_t date_ns = date_of(row, now_ns);
         if (past)
-            add_sample(item, row->slot.device_time_ns, now_ns);
+            add_sample(item, row->slot.device_time_ns, date_ns);
         memcpy(item->stem, row->stem, sizeof item->stem);
         item->device_time_ns = row->slot.device_time_ns;
-        item->sampled_ns = now_ns;
+        item->sampled_ns = date_ns;
         item++;
     }
     qsort(items, listing->count, sizeof *items, by_stem);

@@ -22,6 +22,7 @@
 #define GRAPH_HEIGHT_MIN 4
 #define GRAPH_HEIGHT_MAX 10
 #define AXIS_WIDTH 6
+#define GRAPH_COLOUR COLOR_PAIR(CEDE_STATE_RUNNING + 1)
 
 static SCREEN *screen;
 static bool is_utf8;
@@ -136,12 +137,12 @@ static void draw_title(const struct cede_view *view)
 static void draw_device(int y, const char *device, double use, uint64_t memory_bytes)
 {
     struct cede_word figures =
-        cede_word("] %3.0f%% %6s", 100 * use, cede_word_size(memory_bytes).text);
+        cede_word("] %3.0f%%  mem %-6s", 100 * use, cede_word_size(memory_bytes).text);
     int name_width = MAX(8, MIN(DEVICE_WIDTH, COLS / 2 - 2));
     int width = MIN(BAR_WIDTH_MAX, COLS - name_width - 2 - width_of(figures.text));
     put(y, 0, name_width, cede_word_shorten(device, name_width).text);
     int x = put(y, name_width, COLS, " [");
-    attrset(COLOR_PAIR(CEDE_STATE_RUNNING + 1));
+    attrset(GRAPH_COLOUR);
     for (int i = 0; i < width; i++)
         x = put(y, x, COLS, i < lround(use * width) ? "|" : " ");
     attrset(A_NORMAL);
@@ -186,12 +187,15 @@ static struct columns plan_columns(const struct cede_listing *listing)
     return columns;
 }
 
-static void draw_cells(const struct columns *columns, int y, const struct cede_row *row,
-                       const char *name, const char *use)
+/* Returns the column of the state. */
+static int draw_cells(const struct columns *columns, int y, const struct cede_row *row,
+                      const char *name, const char *use)
 {
-    int x = put(y, 1, COLS, cede_layout_line(&columns->layout, row).text);
+    struct cede_line line = cede_layout_line(&columns->layout, row);
+    int x = put(y, 1, COLS, line.text);
     x = put(y, x, columns->name_end, name);
     put(y, x, COLS, cede_word("%*s", columns->name_end + USE_WIDTH - x, use).text);
+    return 1 + line.state_start;
 }
 
 static void draw_row(const struct cede_view *view, const struct columns *columns, int y,
@@ -199,11 +203,14 @@ static void draw_row(const struct cede_view *view, const struct columns *columns
 {
     bool is_selected = !strcmp(row->stem, view->selected);
     double use = use_of(view, row);
-    attrset(COLOR_PAIR(row->state + 1) | (is_selected ? A_REVERSE : A_NORMAL));
+    attrset(is_selected ? A_REVERSE : A_NORMAL);
     put(y, 0, COLS, is_selected ? ">" : " ");
-    draw_cells(columns, y, row, row->slot.name,
-               use < 0 ? "-" : cede_word("%.0f%%", 100 * use).text);
-    attroff(A_REVERSE);
+    int x = draw_cells(columns, y, row, row->slot.name,
+                       use < 0 ? "-" : cede_word("%.0f%%", 100 * use).text);
+    attrset(COLOR_PAIR(row->state + 1));
+    if (!is_selected)
+        put(y, x, COLS, cede_state_names[row->state]);
+    attrset(GRAPH_COLOUR);
     draw_graph(cede_histories_find(&view->histories, row), y, columns->history_start, 1);
 }
 
@@ -246,7 +253,7 @@ static void draw_detail(const struct cede_view *view, const struct cede_row *row
                                      : "     ");
         put(top + 1 + line, x, COLS, is_utf8 ? "│" : "|");
     }
-    attrset(COLOR_PAIR(row->state + 1));
+    attrset(GRAPH_COLOUR);
     draw_graph(cede_histories_find(&view->histories, row), top + 1, AXIS_WIDTH, height);
 }
 
