@@ -154,7 +154,7 @@ bool cede_control_change(struct cede_control *control, const char *target,
     struct cede_listing listing;
     if (!apply(control, change, &(struct cede_terms){0}))
         return false;
-    if (!cede_listing_read(control->board, &listing))
+    if (!cede_listing_glance(control->board, &listing))
         return refuse_for_errno(control);
     struct cede_job *jobs;
     size_t count = cede_job_find(control->board, &listing, control->caller, target, &jobs);
@@ -284,7 +284,8 @@ json_t *cede_control_poll(struct cede_control *control)
 {
     struct cede_listing listing;
     json_t *report = NULL;
-    bool awaited = !cede_listing_read(control->board, &listing);
+    bool awaited =
+        !(control->stamp_ns ? cede_listing_glance : cede_listing_read)(control->board, &listing);
     EACH_ROW (row, &listing)
         awaited = awaited || (lags(control, row) && !cede_row_is_suspended(row));
     if (!awaited || !cede_timeout_ns(control->deadline_ns)) {

@@ -101,7 +101,8 @@ static void add_memory(int dir_fd, struct cede_listing *listing)
     free(tallies.rows);
 }
 
-bool cede_listing_read(const struct cede_settings *settings, struct cede_listing *listing_out)
+static bool list(const struct cede_settings *settings, bool is_thorough,
+                 struct cede_listing *listing_out)
 {
     *listing_out = (struct cede_listing){.orders = cede_orders_read_board(-1)};
     if (access(settings->dir, F_OK) != 0)
@@ -110,13 +111,25 @@ bool cede_listing_read(const struct cede_settings *settings, struct cede_listing
     if (walk.dir_fd < 0)
         return false;
     cede_board_list(walk.dir_fd, add, &walk);
-    add_memory(walk.dir_fd, listing_out);
-    cede_board_sweep(walk.dir_fd, 0);
+    if (is_thorough) {
+        add_memory(walk.dir_fd, listing_out);
+        cede_board_sweep(walk.dir_fd, 0);
+    }
     listing_out->orders = cede_orders_read_board(walk.dir_fd);
     close(walk.dir_fd);
     if (listing_out->count)
         qsort(listing_out->rows, listing_out->count, sizeof *listing_out->rows, compare);
     return true;
+}
+
+bool cede_listing_read(const struct cede_settings *settings, struct cede_listing *listing_out)
+{
+    return list(settings, true, listing_out);
+}
+
+bool cede_listing_glance(const struct cede_settings *settings, struct cede_listing *listing_out)
+{
+    return list(settings, false, listing_out);
 }
 
 bool cede_row_follows(const struct cede_row *row, const char *policy)
