@@ -36,13 +36,13 @@ class Node:
         os.chown(board.directory, 0, GROUP)
         board.directory.chmod(0o3770)
 
-    def start(self, uid, word, *flags, env=()):
+    def start(self, uid, word, *flags, job=None):
         """Its umask would hide its files from the others, if cede went by that."""
-        command = "sh", "-c", 'umask 077; exec "$@"', "sh", self.cede, "run", *flags, "--"
-        through = ["env", *env] if env else []
-        worker = self.board.start_bare(
-            *become(uid), *command, *through, self.worker, env=foreign() if env else None
-        )
+        command = [self.cede, "run", *flags, "--", self.worker]
+        if job:
+            variables = (f"{name}={value}" for name, value in foreign().items())
+            command = ["env", *variables, *command[:-1], "env", f"CEDE_JOB={job}", self.worker]
+        worker = self.board.start_bare(*become(uid), "sh", "-c", 'umask 077; exec "$@"', "sh", *command)
         ask(worker, word)
         return worker
 
@@ -138,11 +138,10 @@ def test_roots_server_gives_users_no_more_than_they_have(board, node):
 
 def test_jobs_of_two_users_with_one_id_stay_apart(board, node):
     server = Server(board)
-    same = ["CEDE_JOB=0-same"]
-    hers, his = node.start(ALICE, "once", env=same), node.start(BOB, "once", env=same)
+    hers, his = node.start(ALICE, "once", job="same"), node.start(BOB, "once", job="same")
     succeed(board, "set", his.pid, "--share=7")
     assert ask_as(ALICE, server, "PATCH", f"/v1/jobs/{hers.pid}", {"share": 2})[0] == 200
-    later = node.start(BOB, "once", env=same)
+    later = node.start(BOB, "once", job="same")
     until(lambda: board.ps(later), "it is listed")
     assert [row(board, worker)["share"] for worker in (hers, his, later)] == [2, 7, 7]
     server.stop()

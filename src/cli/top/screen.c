@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
+#include <term.h>
 #include <wchar.h>
 
 #include "cli/layout.h"
@@ -27,6 +28,16 @@
 static SCREEN *screen;
 static bool is_utf8;
 
+static bool can_move_cursor(void)
+{
+    int fault;
+    if (setupterm(NULL, fileno(stdout), &fault) != OK)
+        return false;
+    bool can = tigetstr("cup");
+    del_curterm(cur_term);
+    return can;
+}
+
 bool cede_screen_open(void)
 {
     static const short colours[CEDE_STATE_COUNT] = {
@@ -36,12 +47,8 @@ bool cede_screen_open(void)
     };
     setlocale(LC_CTYPE, "");
     is_utf8 = !strcmp(nl_langinfo(CODESET), "UTF-8");
-    if (!(screen = newterm(NULL, stdout, stdin)))
+    if (!can_move_cursor() || !(screen = newterm(NULL, stdout, stdin)))
         return false;
-    if (!tigetstr("cup")) {
-        cede_screen_close();
-        return false;
-    }
     cbreak();
     noecho();
     nodelay(stdscr, true);
@@ -168,58 +175,58 @@ static int draw_devices(const struct cede_view *view, int y, int end)
     return y;
 }
 
-struct columns {
+struct plan {
     struct cede_layout layout;
     int name_end, history_start;
 };
 
-static struct columns plan_columns(const struct cede_listing *listing)
+static struct plan plan_columns(const struct cede_listing *listing)
 {
     int name_width = width_of("NAME");
     EACH_ROW (row, listing)
         name_width = MAX(name_width, width_of(row->slot.name));
     name_width = MIN(name_width, MIN(NAME_WIDTH_MAX, COLS / 4));
-    struct columns columns = {.layout = cede_layout_plan(listing, false)};
+    struct plan plan = {.layout = cede_layout_plan(listing, false)};
     int history_width = MIN(HISTORY_WIDTH_MIN, COLS / 6);
-    cede_layout_fit(&columns.layout, COLS - 1 - name_width - USE_WIDTH - 1 - history_width);
-    columns.name_end = 1 + cede_layout_width(&columns.layout) + name_width;
-    columns.history_start = columns.name_end + USE_WIDTH + 1;
-    return columns;
+    cede_layout_fit(&plan.layout, COLS - 1 - name_width - USE_WIDTH - 1 - history_width);
+    plan.name_end = 1 + cede_layout_width(&plan.layout) + name_width;
+    plan.history_start = plan.name_end + USE_WIDTH + 1;
+    return plan;
 }
 
 /* Returns the column of the state. */
-static int draw_cells(const struct columns *columns, int y, const struct cede_row *row,
+static int draw_cells(const struct plan *plan, int y, const struct cede_row *row,
                       const char *name, const char *use)
 {
-    struct cede_line line = cede_layout_line(&columns->layout, row);
+    struct cede_line line = cede_layout_line(&plan->layout, row);
     int x = put(y, 1, COLS, line.text);
-    x = put(y, x, columns->name_end, name);
-    put(y, x, COLS, cede_word("%*s", columns->name_end + USE_WIDTH - x, use).text);
+    x = put(y, x, plan->name_end, name);
+    put(y, x, COLS, cede_word("%*s", plan->name_end + USE_WIDTH - x, use).text);
     return 1 + line.state_start;
 }
 
-static void draw_row(const struct cede_view *view, const struct columns *columns, int y,
+static void draw_row(const struct cede_view *view, const struct plan *plan, int y,
                      const struct cede_row *row)
 {
     bool is_selected = !strcmp(row->stem, view->selected);
     double use = use_of(view, row);
     attrset(is_selected ? A_REVERSE : A_NORMAL);
     put(y, 0, COLS, is_selected ? ">" : " ");
-    int x = draw_cells(columns, y, row, row->slot.name,
+    int x = draw_cells(plan, y, row, row->slot.name,
                        use < 0 ? "-" : cede_word("%.0f%%", 100 * use).text);
     attrset(COLOR_PAIR(row->state + 1));
     if (!is_selected)
         put(y, x, COLS, cede_state_names[row->state]);
     attrset(GRAPH_COLOUR);
-    draw_graph(cede_histories_find(&view->histories, row), y, columns->history_start, 1);
+    draw_graph(cede_histories_find(&view->histories, row), y, plan->history_start, 1);
 }
 
 static void draw_table(struct cede_view *view, int top, int height)
 {
-    struct columns columns = plan_columns(&view->listing);
+    struct plan plan = plan_columns(&view->listing);
     attrset(A_BOLD);
-    draw_cells(&columns, top, NULL, "NAME", "USE");
-    put(top, columns.history_start, COLS, "HISTORY");
+    draw_cells(&plan, top, NULL, "NAME", "USE");
+    put(top, plan.history_start, COLS, "HISTORY");
     attrset(A_NORMAL);
     if (!view->listing.count && height)
         put(top + 1, 1, COLS, "No program has launched on this board. Start one with `cede run`.");
@@ -232,7 +239,7 @@ static void draw_table(struct cede_view *view, int top, int height)
     }
     view->first_shown = first = MAX(first, 0);
     for (int i = first; i < MIN(count, first + height); i++)
-        draw_row(view, &columns, top + 1 + i - first, &view->listing.rows[i]);
+        draw_row(view, &plan, top + 1 + i - first, &view->listing.rows[i]);
 }
 
 static void draw_detail(const struct cede_view *view, const struct cede_row *row, int top,
