@@ -42,7 +42,9 @@ class Node:
         if job:
             variables = (f"{name}={value}" for name, value in foreign().items())
             command = ["env", *variables, *command[:-1], "env", f"CEDE_JOB={job}", self.worker]
-        worker = self.board.start_bare(*become(uid), "sh", "-c", 'umask 077; exec "$@"', "sh", *command)
+        worker = self.board.start_bare(
+            *become(uid), "sh", "-c", 'umask 077; exec "$@"', "sh", *command
+        )
         ask(worker, word)
         return worker
 

@@ -195,8 +195,8 @@ static struct plan plan_columns(const struct cede_listing *listing)
 }
 
 /* Returns the column of the state. */
-static int draw_cells(const struct plan *plan, int y, const struct cede_row *row,
-                      const char *name, const char *use)
+static int draw_cells(const struct plan *plan, int y, const struct cede_row *row, const char *name,
+                      const char *use)
 {
     struct cede_line line = cede_layout_line(&plan->layout, row);
     int x = put(y, 1, COLS, line.text);
