@@ -52,7 +52,7 @@ static bool read_environment(pid_t pid, uid_t *uid_out, struct cede_settings *se
     bool known = fstat(fileno(file), &status) == 0;
     *uid_out = status.st_uid;
     *settings_out = (struct cede_settings){0};
-    snprintf(settings_out->dir, sizeof settings_out->dir, "/dev/shm/cede-%u", status.st_uid);
+    snprintf(settings_out->dir, sizeof settings_out->dir, CEDE_DEFAULT_DIR, status.st_uid);
 
     char *entry = NULL;
     for (size_t capacity = 0; getdelim(&entry, &capacity, '\0', file) > 0;) {

@@ -10,6 +10,8 @@
 #include "cli/cli.h"
 #include "memory/tally.h"
 
+#define READ_RETRIES 5
+
 const char *const cede_state_names[CEDE_STATE_COUNT] = {
     [CEDE_STATE_RUNNING] = "running",     [CEDE_STATE_HELD] = "held",
     [CEDE_STATE_THROTTLED] = "throttled", [CEDE_STATE_PAUSED] = "paused",
@@ -35,13 +37,24 @@ static enum cede_state state_of(const struct cede_slot *slot)
     return slot->held ? CEDE_STATE_HELD : CEDE_STATE_RUNNING;
 }
 
+/* Unlike a scheduled program, a command can wait for a write to end, and it must not miss a job. */
+static enum cede_slot_status read_slot(int fd, struct cede_slot *slot_out)
+{
+    enum cede_slot_status status = cede_slot_read(fd, slot_out);
+    for (int try = 0; status == CEDE_SLOT_NOT_NOW && try < READ_RETRIES; try++) {
+        cede_sleep(CEDE_MS);
+        status = cede_slot_read(fd, slot_out);
+    }
+    return status;
+}
+
 static enum cede_slot_status read_row(int dir_fd, const char *stem, struct cede_row *row_out)
 {
     int fd = cede_board_open_slot(dir_fd, stem);
     struct stat file;
     struct cede_slot *slot = &row_out->slot;
     pid_t pid = fd < 0 || fstat(fd, &file) != 0 ? -1 : cede_board_check_owner(dir_fd, stem, fd);
-    enum cede_slot_status status = pid < 0 ? CEDE_SLOT_NOT_NOW : cede_slot_read(fd, slot);
+    enum cede_slot_status status = pid < 0 ? CEDE_SLOT_NOT_NOW : read_slot(fd, slot);
     cede_fd_close(&fd);
     if (status != CEDE_SLOT_OK)
         return status;

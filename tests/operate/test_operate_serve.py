@@ -15,6 +15,7 @@ from urllib.parse import quote
 import pytest
 
 from harness import CEDE, until
+from opencl import actors
 from operate import workers
 from operate.servers import Server, receive
 from operate.workers import row, succeed
@@ -72,6 +73,11 @@ def test_metrics_agree_with_ps(board, server):
         "held_seconds_total": listed["held_ns"] / 1e9,
     }
     assert not {"share", "limit_ratio", "memory_cap_bytes"} & samples(server, plain.pid).keys()
+
+
+def test_metrics_show_memory(board, server):
+    actor = actors.start(board, "busy")
+    assert samples(server, actor.pid)["memory_bytes"] == row(board, actor)["memory_bytes"] > 0
 
 
 @pytest.mark.skipif(not shutil.which("promtool"), reason="needs promtool")
@@ -246,6 +252,6 @@ def test_either_listener_can_be_left_out(board, place):
     assert not board.directory.exists()
     changer = board.start_bare(CEDE, "serve", "--listen=none", f"--socket={place}/api")
     assert changer.read().endswith(f" {place}/api")
+    assert sockets(reader) == sockets(changer) == 1
     with socket.socket(socket.AF_UNIX) as link:
-        assert sockets(reader) == sockets(changer) == 1
         link.connect(f"{place}/api")

@@ -67,6 +67,7 @@ def test_programs_come_and_go_with_their_graphs(board, terminal):
     terminal.start()
     terminal.expect("No program")
     busy = workers.start(board, "flood", name="busy", share=3)
+    terminal.expect("^>.* busy")
     workers.start(board, name="resting")
     terminal.expect(rf"^> *{busy.pid} .* running +3 .* busy +\d+% +[▁-█ ]*[▅-█]{{3}}$")
     terminal.expect(r" idle .* resting +0%$")

@@ -20,6 +20,7 @@ struct server {
     struct cede_api api;
     struct event *stoppers[STOP_SIGNAL_COUNT];
     struct cede_port *tcp, *local;
+    struct cede_address address;
     struct cede_word bound;
     char *path; /* of the Unix socket */
     struct stat file;
@@ -81,7 +82,7 @@ static bool start(struct server *server)
         return false;
     }
     if (is_wanted(tcp_address) &&
-        !open_port(server, cede_socket_listen_tcp(tcp_address, &server->bound), &server->tcp))
+        !open_port(server, cede_socket_listen_tcp(&server->address, &server->bound), &server->tcp))
         return false;
     if (!check_board(server->api.board))
         return false;
@@ -117,6 +118,11 @@ static int run(const struct cede_settings *settings, bool json, char **operands)
         return 2;
     }
     struct server server = {.api.board = settings};
+    if (is_wanted(tcp_address) && !cede_address_parse(tcp_address, &server.address)) {
+        cede_log("--listen is '%.200s'; expected PORT, HOST:PORT, [IPV6]:PORT or none",
+                 tcp_address);
+        return 2;
+    }
     bool good = start(&server);
     if (good) {
         if (server.tcp)

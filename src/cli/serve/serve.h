@@ -5,18 +5,26 @@
 #include <event2/buffer.h>
 #include <event2/event.h>
 #include <event2/http.h>
+#include <netdb.h>
 #include <sys/queue.h>
 #include <sys/stat.h>
 
 #include "cli/listing.h"
 #include "cli/words.h"
 
-/* sockets.c. Each returns a listening descriptor, or logs why not and returns -1. */
+/* sockets.c */
 
-/* Takes PORT or HOST:PORT, and gives the address that it got. */
-int cede_socket_listen_tcp(const char *address, struct cede_word *bound_out);
+struct cede_address {
+    char host[NI_MAXHOST];
+    int port;
+};
 
-/* Replaces a socket that nobody listens on. */
+/* Returns false unless text is PORT, :PORT, HOST:PORT or [HOST]:PORT. No host means loopback. */
+bool cede_address_parse(const char *text, struct cede_address *address_out);
+
+/* Each returns a listening descriptor, or logs why not and returns -1. The second replaces a socket
+ * that nobody listens on. */
+int cede_socket_listen_tcp(const struct cede_address *address, struct cede_word *bound_out);
 int cede_socket_listen_unix(const char *path, struct stat *file_out);
 
 /* Unless another file has taken its place. */

@@ -1,5 +1,4 @@
 #include <errno.h>
-#include <netdb.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -29,18 +28,17 @@ static int listen_at(const struct sockaddr *address, socklen_t length)
     return fd;
 }
 
-/* Returns false unless it is PORT, :PORT, HOST:PORT or [HOST]:PORT. */
-static bool split(const char *address, char host_out[NI_MAXHOST], int *port_out)
+bool cede_address_parse(const char *text, struct cede_address *address_out)
 {
-    const char *colon = strrchr(address, ':');
-    int length = colon ? (int)(colon - address) : 0;
-    int brackets = length > 2 && address[0] == '[' && address[length - 1] == ']';
+    const char *colon = strrchr(text, ':');
+    int length = colon ? (int)(colon - text) : 0;
+    int brackets = length > 2 && text[0] == '[' && text[length - 1] == ']';
+    *address_out = (struct cede_address){.host = LOOPBACK};
     if (length)
-        snprintf(host_out, NI_MAXHOST, "%.*s", length - 2 * brackets, address + brackets);
-    else
-        snprintf(host_out, NI_MAXHOST, LOOPBACK);
-    return (brackets || !strchr(host_out, ':')) &&
-           cede_parse_integer(colon ? colon + 1 : address, 0, UINT16_MAX, port_out);
+        snprintf(address_out->host, sizeof address_out->host, "%.*s", length - 2 * brackets,
+                 text + brackets);
+    return (brackets || !strchr(address_out->host, ':')) &&
+           cede_parse_integer(colon ? colon + 1 : text, 0, UINT16_MAX, &address_out->port);
 }
 
 static struct cede_word address_of(int fd)
@@ -54,27 +52,20 @@ static struct cede_word address_of(int fd)
     return strchr(host, ':') ? cede_word("[%s]:%s", host, port) : cede_word("%s:%s", host, port);
 }
 
-int cede_socket_listen_tcp(const char *address, struct cede_word *bound_out)
+int cede_socket_listen_tcp(const struct cede_address *address, struct cede_word *bound_out)
 {
-    char host[NI_MAXHOST];
-    int port, fd = -1;
-    if (!split(address, host, &port)) {
-        cede_log("--listen is '%.200s'; expected PORT, HOST:PORT, [IPV6]:PORT or none", address);
-        return -1;
-    }
-    struct addrinfo *found, hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
-    int error = getaddrinfo(host, cede_word("%d", port).text, &hints, &found);
-    if (error) {
-        cede_log("cannot listen on %.200s (--listen): %s", address, gai_strerror(error));
-        return -1;
-    }
-    for (const struct addrinfo *each = found; each && fd < 0; each = each->ai_next)
+    struct addrinfo *found = NULL, hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
+    int error = getaddrinfo(address->host, cede_word("%d", address->port).text, &hints, &found);
+    int fd = -1;
+    for (const struct addrinfo *each = found; !error && each && fd < 0; each = each->ai_next)
         fd = listen_at(each->ai_addr, each->ai_addrlen);
     if (fd < 0)
-        cede_log("cannot listen on %.200s (--listen): %m", address);
+        cede_log("cannot listen on port %d of %.200s (--listen): %s", address->port, address->host,
+                 error ? gai_strerror(error) : strerror(errno));
     else
         *bound_out = address_of(fd);
-    freeaddrinfo(found);
+    if (!error)
+        freeaddrinfo(found);
     return fd;
 }
 
