@@ -12,6 +12,7 @@ import overhead
 import serving
 import shares
 import suites
+import tracing
 from contention import Suite
 from outcome import Failure
 from rig import Rig
@@ -46,6 +47,7 @@ GROUPS = {
     "shares": Group(other_rows=shares.run, slow=True),
     "deadlines": Group(other_rows=deadlines.run),
     "board": Group(other_rows=board.run),
+    "trace": Group(other_rows=tracing.run, slow=True),
     "copies": Group([suites.COPIES], prepare=lambda rig, named: library.calibrate(rig), slow=True),
     "gpu": on_gpu([suites.PYTORCH], "torch", "torchvision", "transformers"),
     # After gpu, whose rows must not have the two further batch workers on their board.

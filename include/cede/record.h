@@ -89,6 +89,7 @@ struct cede_record {
     uint32_t thread;    /* that made the call, as gettid has it */
     uint32_t queue_id;  /* counts a process's queues from 1; 0 if it has none */
     uint64_t graph_id;
+    uint64_t called_ns;
 
     void *context;        /* a CUcontext or cl_context */
     void *queue;          /* a CUstream, never 0 but legacy or per-thread; or a cl_command_queue */
@@ -117,7 +118,7 @@ struct cede_record {
     /* From `after` on. */
     void *event;    /* the program's CUevent or cl_event that it signals, or NULL */
     int32_t result; /* the driver's; 0 is success */
-    uint64_t called_ns, returned_ns;
+    uint64_t returned_ns;
 };
 
 /* When a command ran on its device, on the host's clock. */

@@ -244,6 +244,7 @@ void cede_record_open(struct cede_record *record)
         thread.id = (uint32_t)syscall(SYS_gettid);
     record->thread = thread.id;
     record->id = ((struct device *)record->device)->next_id++;
+    record->called_ns = cede_now_ns();
     whole->audience = active;
     whole->followers = 0;
     thread.mutes++;
@@ -253,7 +254,6 @@ void cede_record_open(struct cede_record *record)
             whole->followers |= 1U << i;
     }
     thread.mutes--;
-    record->called_ns = cede_now_ns();
 }
 
 bool cede_record_wants_times(const struct cede_record *record)

@@ -8,7 +8,6 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "base/clock.h"
 #include "base/hash.h"
 #include "base/shield.h"
 #include "base/table.h"
@@ -224,7 +223,7 @@ struct cede_spool_command *cede_spool_add_command(const struct cede_record *reco
     if (entry) {
         entry->slot = slot;
         entry->id = record->id;
-        entry->called_ns = cede_now_ns();
+        entry->called_ns = record->called_ns;
         entry->graph_id = record->graph_id;
     }
     return leave(entry, CEDE_SPOOL_COMMAND);

@@ -35,7 +35,6 @@ static void after(const struct cede_record *record, void *data)
     (void)data;
     struct cede_spool_command *entry = *cede_record_state(record, &subscriber);
     entry->result = (int16_t)record->result;
-    entry->called_ns = record->called_ns;
     entry->returned_ns = record->returned_ns;
 }
 

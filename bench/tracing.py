@@ -1,0 +1,134 @@
+"""What `cede trace` costs, whether it keeps up, and how its times compare with CUPTI's."""
+
+import csv
+import dataclasses
+import importlib.util
+import itertools
+import json
+import os
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import enqueue
+import overhead
+from contention import measure_alone
+from jobs.short import KERNELS
+from outcome import Failure, attempt, in_turns, need
+from report import Target, note
+from rig import Rig
+from schedulers import BARE, Scheduler
+
+LONG_RUN = 10_000_000
+TORCH = [sys.executable, Path(__file__).with_name("traced_torch.py")]
+
+
+def tracer(rig: Rig, name: str) -> Scheduler:
+    words = (str(rig.build / "bin/cede"), "trace", "-o", str(rig.scratch / name), "--")
+    return Scheduler("cede trace", batch=words)
+
+
+def add(rig: Rig, case: str, unit: str, value: float, target: Target | None = None) -> None:
+    rig.report.add(case, unit, {rig.compared[0]: value}, float, target)
+
+
+def short_kernels(rig: Rig) -> None:
+    """Writing the file comes after the program, and is not counted here."""
+    enqueue.calibrate(rig)
+    traced = tracer(rig, "short.csv")
+    for job in ("empty", "of_10us", "of_50us"):
+        samples = measure_alone(rig, [BARE, traced], "short", job, urgent=False, rounds=20)
+        bare_us, traced_us = (need(sample).cost_us() / KERNELS for sample in samples.values())
+        case = f"opencl short kernels, {job.replace('_', ' ')}"
+        add(rig, f"{case}, bare", "us", bare_us)
+        add(rig, f"{case}, over bare", "x", traced_us / bare_us, Target(1.1))
+    rig.close()
+
+
+def long_run(rig: Rig) -> None:
+    """On the test driver, so that the memory is cede's alone."""
+    count = LONG_RUN if rig.seconds >= 2 else LONG_RUN // 100
+    driver, path = rig.build / "tests/cuda/driver", rig.scratch / "long.csv"
+    steps = ["open", f"add={count // 10}", "resident", f"add={count // 10 * 9}", "cell", "resident"]
+    env = rig.env_on("long") | {
+        "LD_LIBRARY_PATH": str(driver),
+        "LD_PRELOAD": str(driver / "libtest-module.so"),
+        "CUDA_VISIBLE_DEVICES": "0",
+    }
+    command = [*tracer(rig, path.name).batch, str(rig.build / "tests/trace/traced-cuda"), *steps]
+    with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as cede:
+        words = list(itertools.islice(cede.stdout or [], 3))
+        ended_s = time.monotonic()
+        _, status, usage = os.wait4(cede.pid, 0)
+        cede.returncode = status
+    if status or int(words[1]) != count:
+        raise Failure(f"the long run ended with wait status {status}, having printed {words}")
+    writing_s = time.monotonic() - ended_s
+    with path.open() as file:
+        timed = sum(row[4] == "kernel" and row[7] != "" for row in csv.reader(file))
+    path.unlink()
+    case = f"{count} launches"
+    add(rig, f"{case}, dropped or untimed", "", count - timed, Target(0))
+    add(rig, f"{case}, growth after a tenth", "MiB", (int(words[2]) - int(words[0])) / 1024, Target(1))
+    add(rig, f"{case}, peak of either process", "MiB", usage.ru_maxrss / 1024)
+    add(rig, f"{case}, writing the CSV", "s", writing_s)
+
+
+def torch_job(rig: Rig, scheduler: Scheduler, *words: str) -> Any:
+    return json.loads(rig.run(scheduler, [*TORCH, *words]))
+
+
+def small_op(rig: Rig) -> None:
+    traced, cupti = tracer(rig, "ops.csv"), dataclasses.replace(BARE, name="cupti")
+
+    def run(scheduler: Scheduler) -> float:
+        return float(torch_job(rig, scheduler, "ops", *["cupti"] * (scheduler is cupti))["us"])
+
+    runs = in_turns(run, [BARE, traced, cupti], 3)
+    bare_us, traced_us, cupti_us = (statistics.median(need(own)) for own in runs.values())
+    add(rig, "torch small op, bare", "us", bare_us)
+    add(rig, "torch small op, added by CUPTI", "us", cupti_us - bare_us)
+    add(rig, "torch small op, added by cede trace", "us", traced_us - bare_us, Target(2))
+
+
+def durations(rig: Rig) -> None:
+    answer = torch_job(rig, BARE, "kernels", "cupti")
+    torch_job(rig, tracer(rig, "kernels.csv"), "kernels")
+    with (rig.scratch / "kernels.csv").open() as file:
+        rows = [row for row in csv.DictReader(file) if row["kind"] == "kernel"]
+    sides = [answer["us"], [int(row["duration_ns"]) / 1e3 for row in rows]]
+    left = sum(answer["counts"].values())
+    for size, count in answer["counts"].items():
+        cupti_us, own_us = (statistics.median(side[-left:][:count]) for side in sides)
+        left -= count
+        allowed_us = round(max(3, cupti_us / 20), 1)
+        add(rig, f"torch durations, {size}, by CUPTI", "us", cupti_us)
+        add(rig, f"torch durations, {size}, difference", "us", own_us - cupti_us, Target(allowed_us, floor=-allowed_us))
+
+
+def lacks(rig: Rig, api: str) -> str:
+    """Why an API's rows cannot run, or nothing."""
+    if api == "torch" and not importlib.util.find_spec("torch"):
+        return "this Python lacks torch"
+    if api == "test driver":
+        return "" if (rig.build / "tests/trace").exists() else "the build has no tests"
+    probed = attempt(lambda name: overhead.probe(rig, name), "cuda" if api == "torch" else api)
+    return str(probed) if isinstance(probed, Failure) else ""
+
+
+def run(rig: Rig) -> None:
+    for scenario, api, measure in (
+        ("opencl short kernels", "opencl", short_kernels),
+        ("launches", "test driver", long_run),
+        ("torch small op", "torch", small_op),
+        ("torch durations", "torch", durations),
+    ):
+        if not rig.wants(scenario):
+            continue
+        if cause := lacks(rig, api):
+            note(f"skipped {scenario}: {cause}")
+        elif isinstance(failure := attempt(measure, rig), Failure):
+            rig.report.fail(str(failure))
