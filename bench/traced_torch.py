@@ -1,7 +1,7 @@
 """PyTorch work for the trace group. Its last line is JSON.
 
-    ops [cupti]       the microseconds that a small op takes
-    kernels [cupti]   launches one kernel for each op; with cupti, prints their microseconds
+ops [cupti]       the microseconds that a small op takes
+kernels [cupti]   launches one kernel for each op; with cupti, prints their microseconds
 """
 
 import contextlib
@@ -43,7 +43,9 @@ def launch_kernels() -> dict[str, int]:
 def main(job: str, *options: str) -> None:
     profiler = profile(activities=[ProfilerActivity.CUDA]) if "cupti" in options else None
     with profiler or contextlib.nullcontext():
-        answer: dict[str, object] = {"us": op_us()} if job == "ops" else {"counts": launch_kernels()}
+        answer: dict[str, object] = (
+            {"us": op_us()} if job == "ops" else {"counts": launch_kernels()}
+        )
     if profiler and job == "kernels":
         spans = [e.time_range for e in profiler.events() if "elementwise_kernel" in e.name]
         answer["us"] = [span.elapsed_us() for span in sorted(spans, key=lambda span: span.start)]

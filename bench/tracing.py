@@ -23,7 +23,7 @@ from rig import Rig
 from schedulers import BARE, Scheduler
 
 LONG_RUN = 10_000_000
-TORCH = [sys.executable, Path(__file__).with_name("traced_torch.py")]
+TORCH: list[str | Path] = [sys.executable, Path(__file__).with_name("traced_torch.py")]
 
 
 def tracer(rig: Rig, name: str) -> Scheduler:
@@ -59,7 +59,9 @@ def long_run(rig: Rig) -> None:
         "CUDA_VISIBLE_DEVICES": "0",
     }
     command = [*tracer(rig, path.name).batch, str(rig.build / "tests/trace/traced-cuda"), *steps]
-    with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as cede:
+    with subprocess.Popen(
+        command, env=env, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    ) as cede:
         words = list(itertools.islice(cede.stdout or [], 3))
         ended_s = time.monotonic()
         _, status, usage = os.wait4(cede.pid, 0)
@@ -72,7 +74,13 @@ def long_run(rig: Rig) -> None:
     path.unlink()
     case = f"{count} launches"
     add(rig, f"{case}, dropped or untimed", "", count - timed, Target(0))
-    add(rig, f"{case}, growth after a tenth", "MiB", (int(words[2]) - int(words[0])) / 1024, Target(1))
+    add(
+        rig,
+        f"{case}, growth after a tenth",
+        "MiB",
+        (int(words[2]) - int(words[0])) / 1024,
+        Target(1),
+    )
     add(rig, f"{case}, peak of either process", "MiB", usage.ru_maxrss / 1024)
     add(rig, f"{case}, writing the CSV", "s", writing_s)
 
@@ -106,7 +114,13 @@ def durations(rig: Rig) -> None:
         left -= count
         allowed_us = round(max(3, cupti_us / 20), 1)
         add(rig, f"torch durations, {size}, by CUPTI", "us", cupti_us)
-        add(rig, f"torch durations, {size}, difference", "us", own_us - cupti_us, Target(allowed_us, floor=-allowed_us))
+        add(
+            rig,
+            f"torch durations, {size}, difference",
+            "us",
+            own_us - cupti_us,
+            Target(allowed_us, floor=-allowed_us),
+        )
 
 
 def lacks(rig: Rig, api: str) -> str:

@@ -148,10 +148,11 @@ struct cede_subscriber {
     /* The same, once the driver has returned. The work may not have begun. */
     void (*after)(const struct cede_record *record, void *data);
 
-    /* The last that it hears of a record, on any thread. It must not call the driver. For work that
-     * the program waits for, it has been called when that wait returns. `times` is NULL for what is
-     * not work, was refused, failed, is CAPTURED or IN_GRAPH, or outlasted its context; and on an
-     * OpenCL queue without profiling that was made before subscribing. */
+    /* The last that it hears of a record, on any thread. It must not call the driver. It comes
+     * about 10 ms after the work at the latest, and before a blocking wait for the work returns.
+     * `times` is NULL for what is not work, was refused, failed, is CAPTURED or IN_GRAPH, or
+     * outlasted its context; and on an OpenCL queue without profiling that was made before
+     * subscribing. */
     void (*timed)(const struct cede_record *record, const struct cede_times *times, void *data);
 };
 

@@ -19,7 +19,7 @@
 /* A larger overlap is real: two threads have launched on the queue at once. */
 #define CORRECTION_MAX_NS (50 * CEDE_US)
 
-/* Guards each timeline's `reading` and `end_ns`, and is taken first. */
+/* Guards each timeline's `reading` and its last command, and is taken first. */
 static pthread_mutex_t reading_lock = PTHREAD_MUTEX_INITIALIZER;
 static bool exited, forked;
 
@@ -48,8 +48,10 @@ static void report(struct cede_timeline *timeline, struct cede_timer *timer,
     const struct cede_record *record = timer->record;
     if (times && timer->in_order) {
         if (timeline->queue_id == record->queue_id &&
+            times->start_ns + times->duration_ns > timeline->start_ns &&
             timeline->end_ns - times->start_ns < CORRECTION_MAX_NS)
             times->start_ns = timeline->end_ns;
+        timeline->start_ns = times->start_ns;
         timeline->end_ns = times->start_ns + times->duration_ns;
         timeline->queue_id = record->queue_id;
     }

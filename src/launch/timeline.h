@@ -35,8 +35,8 @@ struct cede_timeline {
     struct cede_timeline *next;
     STAILQ_HEAD(cede_timers, cede_timer) added, reading;
     unsigned added_count;
-    uint64_t end_ns;   /* of the last command in order */
-    uint32_t queue_id; /* of that command */
+    uint64_t start_ns, end_ns; /* of the last command in order */
+    uint32_t queue_id;         /* of that command */
 };
 
 /* Takes the timer and a reference to its record. */

@@ -50,7 +50,9 @@ def test_opencl_kernels_that_share_a_handle(board):
 
 @needs_opencl
 def test_opencl_places_and_order(board):
-    write, copy, fill, mapping, unmap, kernel, marker, wait = watch(board, "opencl", "open move order")
+    write, copy, fill, mapping, unmap, kernel, marker, wait = watch(
+        board, "opencl", "open move order"
+    )
     cells = number(kernel, 0)
     assert (write["from.object"], write["to.object"], write["to.address"]) == (0, cells, 64)
     assert (copy["from.object"], copy["from.address"], copy["to.address"]) == (cells, 0, 512)
@@ -65,7 +67,11 @@ def test_cuda_arguments_in_every_way(board):
     for record in records:
         assert record["name"] == "step" and record["module"] and record["timed"]
         assert [arg[1:3] for arg in record["args"]] == [[0, 8], [8, 8], [16, 4], [24, 8]]
-        assert (record["grid"], record["block"], record["shared_bytes"]) == ([2, 1, 1], [3, 1, 1], 16)
+        assert (record["grid"], record["block"], record["shared_bytes"]) == (
+            [2, 1, 1],
+            [3, 1, 1],
+            16,
+        )
         assert record["pointers"] == [[0, 0, 0, 64]]
     assert [i for i, record in enumerate(records) if record["flags"] & COOPERATIVE] == [3, 4]
     assert [record["attribute_count"] for record in records] == [0, 0, 0, 0, 1, 0, 0]

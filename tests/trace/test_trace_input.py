@@ -73,7 +73,9 @@ def test_no_match_says_what_there_was(board, flags, message):
         (["-o", "folder.json"], "Is a directory"),
     ],
 )
-def test_bad_options_are_refused_before_the_program_runs(board, tmp_path, monkeypatch, words, message):
+def test_bad_options_are_refused_before_the_program_runs(
+    board, tmp_path, monkeypatch, words, message
+):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "folder.json").mkdir()
     result = board.cede("trace", *words, "--", "touch", "ran")

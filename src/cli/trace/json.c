@@ -14,14 +14,20 @@
 #define QUEUE_TRACKS (UINT32_C(1) << 24)
 #define QUEUES_MAX (UINT32_C(1) << 24)
 #define LANES 64
+#define GAPS 8
 #define QUEUES_REMEMBERED 256
 #define DEVICES_MAX 64
 
-/* Slices on a track may not overlap, so a queue that runs commands at once gets several lanes. */
+struct gap {
+    uint64_t start_ns, end_ns;
+};
+
+/* Slices on a track may not overlap, so a queue that runs commands at once gets several lanes.
+ * Threads that share a queue write out of order, so a lane remembers its latest gaps. */
 struct queue {
     uint32_t id, lane_count;
     uint64_t graph_id, graph_start_ns; /* of its last graph */
-    uint64_t end_ns[LANES];
+    struct gap gaps[LANES][GAPS];
 };
 
 static struct {
@@ -67,7 +73,9 @@ static void name_track(struct cede_trace *trace, const char *what, uint32_t trac
 
 static void write_process(struct cede_trace *trace, const char *name)
 {
-    memset(&process, 0, sizeof process);
+    for (size_t i = 0; i < QUEUES_REMEMBERED; i++)
+        process.queues[i].lane_count = 0;
+    memset(process.held_devices, 0, sizeof process.held_devices);
     name_track(trace, "process", trace->pid, cede_cli_format("%s", name));
 }
 
@@ -121,8 +129,25 @@ static struct queue *queue_of(uint32_t id)
 {
     struct queue *queue = &process.queues[id % QUEUES_REMEMBERED];
     if (queue->id != id)
-        *queue = (struct queue){.id = id};
+        queue->lane_count = 0;
+    queue->id = id;
     return queue;
+}
+
+static bool fit(struct gap gaps[GAPS], uint64_t start_ns, uint64_t end_ns)
+{
+    struct gap *around = NULL, *oldest = gaps;
+    for (struct gap *gap = gaps; gap < gaps + GAPS; gap++) {
+        around = gap->start_ns <= start_ns && end_ns <= gap->end_ns ? gap : around;
+        oldest = gap->end_ns < oldest->end_ns ? gap : oldest;
+    }
+    if (!around)
+        return false;
+    struct gap before = {around->start_ns, start_ns};
+    around->start_ns = end_ns;
+    if (oldest != around)
+        *oldest = before;
+    return true;
 }
 
 /* An instant, which has no end, fits any lane. */
@@ -130,19 +155,19 @@ static uint32_t choose_track(struct cede_trace *trace, const struct cede_trace_f
                              uint64_t start_ns, uint64_t end_ns)
 {
     struct queue *queue = queue_of(form->facts.queue);
-    uint32_t lane = 0;
-    while (end_ns && lane < LANES - 1 && queue->end_ns[lane] > start_ns)
-        lane++;
-    if (end_ns)
-        queue->end_ns[lane] = end_ns;
-    uint32_t track = QUEUE_TRACKS + queue->id % QUEUES_MAX * LANES + lane;
-    if (lane == queue->lane_count) {
-        queue->lane_count++;
-        name_track(trace, "thread", track,
-                   cede_cli_format("queue %u on device %u, %s", queue->id, form->facts.device_index,
-                                   form->device_name->plain));
+    for (uint32_t lane = 0;; lane++) {
+        uint32_t track = QUEUE_TRACKS + queue->id % QUEUES_MAX * LANES + lane;
+        if (lane == queue->lane_count) {
+            queue->lane_count++;
+            memcpy(queue->gaps[lane], (struct gap[GAPS]){{0, UINT64_MAX}},
+                   sizeof queue->gaps[lane]);
+            name_track(trace, "thread", track,
+                       cede_cli_format("queue %u on device %u, %s", queue->id,
+                                       form->facts.device_index, form->device_name->plain));
+        }
+        if (!end_ns || fit(queue->gaps[lane], start_ns, end_ns) || lane == LANES - 1)
+            return track;
     }
-    return track;
 }
 
 static char *put_work(char *at, struct cede_trace *trace, const struct cede_trace_form *form,

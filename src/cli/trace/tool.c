@@ -21,6 +21,8 @@
 
 struct cede_tool cede_tool;
 
+static pid_t guard;
+
 static bool check_options(char **program)
 {
     uint64_t first, end;
@@ -131,6 +133,25 @@ bool cede_tool_prepare(char **program, const char *parent)
     return true;
 }
 
+/* The guard waits for the end of a pipe that only this process holds. A group of its own keeps it
+ * from being killed along with this one's. */
+static void start_guard(void)
+{
+    int life[2];
+    if (pipe2(life, O_CLOEXEC) != 0)
+        return;
+    guard = fork();
+    close(life[guard == 0]);
+    if (guard > 0)
+        setpgid(guard, guard);
+    if (guard != 0)
+        return;
+    if (read(life[0], &(char){0}, 1) == 0 && cede_tool.rescue)
+        cede_tool.rescue();
+    remove_dir();
+    _exit(0);
+}
+
 /* Returns the child, or -1. A byte on the pipe says that the program did not start. */
 static pid_t start(const struct cede_settings *settings, char **program, const sigset_t *mask,
                    bool *started_out)
@@ -169,6 +190,7 @@ bool cede_tool_run(const struct cede_settings *settings, char **program, int fd,
 
     bool started = false;
     fflush(NULL);
+    start_guard();
     cede_tool.wait_status = W_EXITCODE(CEDE_TOOL_FAILED, 0);
     int signals = signalfd(-1, &watched, SFD_CLOEXEC | SFD_NONBLOCK);
     pid_t child = start(settings, program, &mask, &started);
@@ -188,6 +210,8 @@ bool cede_tool_run(const struct cede_settings *settings, char **program, int fd,
 
 int cede_tool_finish(bool failed)
 {
+    if (guard > 0 && kill(guard, SIGKILL) == 0)
+        waitpid(guard, NULL, 0);
     remove_dir();
     if (WIFEXITED(cede_tool.wait_status))
         return failed && !WEXITSTATUS(cede_tool.wait_status) ? CEDE_TOOL_FAILED

@@ -13,6 +13,9 @@ extern struct cede_tool {
     const char *kernel, *launch, *device; /* NULL unless given */
     char *dir;                            /* absolute; the program has it as CEDE_TOOL_DIR */
     int wait_status;                      /* the program's, after run */
+    /* If this process is killed after run has begun, another calls this, unless it is NULL, and
+     * then removes the directory. */
+    void (*rescue)(void);
 } cede_tool;
 
 /* Rows for a command's options. */

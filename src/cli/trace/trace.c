@@ -13,6 +13,7 @@
 #include "cli/trace/tool.h"
 
 static const char *output = "cede-trace.json";
+static struct cede_trace trace;
 
 static const struct cede_trace_format *choose_format(void)
 {
@@ -47,7 +48,7 @@ static bool prepare(char **program)
     return ready;
 }
 
-static bool read_spools(struct cede_trace *trace)
+static bool read_spools(void)
 {
     struct cede_spool_ledger ledger = {0};
     bool whole = cede_tool_read_file(CEDE_SPOOL_LEDGER, &ledger, sizeof ledger);
@@ -56,8 +57,7 @@ static bool read_spools(struct cede_trace *trace)
     for (uint32_t i = 0; i < ledger.spools; i++) {
         char *path = cede_cli_format("%s/" CEDE_SPOOL_FILE, cede_tool.dir, i);
         if (access(path, F_OK) == 0)
-            whole &= cede_trace_read(trace, path);
-        unlink(path);
+            whole &= cede_trace_read(&trace, path);
         free(path);
     }
     if (ledger.lost)
@@ -67,26 +67,26 @@ static bool read_spools(struct cede_trace *trace)
 }
 
 /* A plain file is replaced only by a whole one. A link or a pipe is written through. */
-static bool write_trace(struct cede_trace *trace, bool *whole_out)
+static bool write_trace(bool *whole_out)
 {
     static char buffer[1 << 18];
     struct stat status;
     bool direct = lstat(output, &status) == 0 && !S_ISREG(status.st_mode);
     char *path =
         direct ? cede_cli_format("%s", output) : cede_cli_format("%s/output", cede_tool.dir);
-    trace->file = fopen(path, "we");
-    bool written = trace->file;
+    trace.file = fopen(path, "we");
+    bool written = trace.file;
     if (written) {
-        setvbuf(trace->file, buffer, _IOFBF, sizeof buffer);
-        trace->format->begin(trace);
-        *whole_out = read_spools(trace);
-        if (trace->format->end)
-            trace->format->end(trace);
+        setvbuf(trace.file, buffer, _IOFBF, sizeof buffer);
+        trace.format->begin(&trace);
+        *whole_out = read_spools();
+        if (trace.format->end)
+            trace.format->end(&trace);
         /* After an error, one more write finds its errno again. */
-        written = !ferror(trace->file);
+        written = !ferror(trace.file);
         if (!written)
-            fputc('\n', trace->file);
-        written &= fclose(trace->file) == 0;
+            fputc('\n', trace.file);
+        written &= fclose(trace.file) == 0;
     }
     written = written && (direct || rename(path, output) == 0);
     if (!written)
@@ -95,26 +95,36 @@ static bool write_trace(struct cede_trace *trace, bool *whole_out)
     return written;
 }
 
-static int run(const struct cede_settings *settings, bool json, char **program)
+/* Returns whether the trace is complete. */
+static bool report(void)
 {
-    (void)json;
-    struct cede_trace trace = {.format = choose_format(), .start_ns = cede_now_ns()};
-    if (!trace.format || !check_output() || !prepare(program))
-        return CEDE_TOOL_FAILED;
-    setenv(CEDE_TOOL_TRACE, "1", 1);
-    if (!cede_tool_make_file(CEDE_SPOOL_LEDGER, sizeof(struct cede_spool_ledger)) ||
-        !cede_tool_run(settings, program, -1, NULL, NULL))
-        return cede_tool_finish(true);
-
     signal(SIGXFSZ, SIG_IGN);
     signal(SIGPIPE, SIG_IGN);
-    bool whole = false, written = write_trace(&trace, &whole);
+    bool whole = false, written = write_trace(&whole);
     if (written)
         cede_log("wrote %.700s", output);
     bool any = cede_trace_print_summary();
     if (!cede_tool_explain_no_match() && !any && whole)
         cede_log("the program made no CUDA or OpenCL launch");
-    return cede_tool_finish(!written || !whole);
+    return written && whole;
+}
+
+static void rescue(void)
+{
+    report();
+}
+
+static int run(const struct cede_settings *settings, bool json, char **program)
+{
+    (void)json;
+    trace = (struct cede_trace){.format = choose_format(), .start_ns = cede_now_ns()};
+    if (!trace.format || !check_output() || !prepare(program))
+        return CEDE_TOOL_FAILED;
+    setenv(CEDE_TOOL_TRACE, "1", 1);
+    cede_tool.rescue = rescue;
+    bool complete = cede_tool_make_file(CEDE_SPOOL_LEDGER, sizeof(struct cede_spool_ledger)) &&
+                    cede_tool_run(settings, program, -1, NULL, NULL) && report();
+    return cede_tool_finish(!complete);
 }
 
 static const struct cede_option options[] = {

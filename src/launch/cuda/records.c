@@ -82,13 +82,14 @@ void cede_cuda_draft_kernel(struct cede_cuda_call *call, CUfunction function,
             draft->flags |= CEDE_RECORD_COOPERATIVE;
 }
 
-/* A wait for an event may come from a thread that has no context. */
+/* After a fault the driver may not name a stream's context, and a wait for an event may come from a
+ * thread that has none. */
 static bool locate(struct cede_cuda_call *call)
 {
     struct cede_record *draft = &call->draft;
     CUcontext context = draft->context;
     if (draft->queue && cede_cuda.cuStreamGetCtx(draft->queue, &context) != CUDA_SUCCESS)
-        return false;
+        context = NULL;
     if (!context)
         cede_cuda.cuCtxGetCurrent(&context);
     draft->context = context;
@@ -100,7 +101,9 @@ static bool locate(struct cede_cuda_call *call)
         draft->queue_id = stream->id;
         call->timeline = &stream->timeline;
     }
-    if (draft->queue && cede_cuda_is_capturing(draft->queue))
+    CUstreamCaptureStatus status;
+    if (draft->queue && cede_cuda.cuStreamIsCapturing(draft->queue, &status) == CUDA_SUCCESS &&
+        status != CU_STREAM_CAPTURE_STATUS_NONE)
         draft->flags |= CEDE_RECORD_CAPTURED;
     return draft->device;
 }

@@ -53,7 +53,8 @@ static enum cede_reading read_times(struct cede_timer *timer, bool last_chance,
     bool ended = STAMP(END, end_ns);
     if (!ended && cede_opencl_event_status(cl, event) > CL_COMPLETE && !last_chance)
         return CEDE_READING_PENDING;
-    bool known = (ended || STAMP(END, end_ns)) && STAMP(QUEUED, queued_ns) && STAMP(START, start_ns) && start_ns <= end_ns;
+    bool known = (ended || STAMP(END, end_ns)) && STAMP(QUEUED, queued_ns) &&
+                 STAMP(START, start_ns) && start_ns <= end_ns;
     if (known)
         *times_out =
             (struct cede_times){start_ns + offset_ns(timer->record, queued_ns), end_ns - start_ns};
