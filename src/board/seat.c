@@ -40,13 +40,15 @@ void cede_seat_ring(struct cede_seat *seat, const struct cede_program *program)
     }
 }
 
-/* The busy on other devices may care too, under some policies. */
+/* The busy may care on any device, and the idle only if they set their timeslices ahead. */
 static void announce(struct cede_seat *seat)
 {
     cede_seat_read(seat);
-    for (size_t i = 0; i < seat->program_count; i++)
-        if (seat->programs[i].device == seat->cell.program.device || seat->programs[i].want)
-            cede_seat_ring(seat, &seat->programs[i]);
+    for (size_t i = 0; i < seat->program_count; i++) {
+        const struct cede_program *peer = &seat->programs[i];
+        if (peer->want || (peer->timesliced && peer->device == seat->cell.program.device))
+            cede_seat_ring(seat, peer);
+    }
 }
 
 static void forget(struct cede_seat *seat, size_t index)

@@ -178,7 +178,7 @@ bool cede_player_should_ring(const struct cede_player *player, enum cede_news ne
     bool meets = peer->device == self->device ||
                  (player->facts.policy->flags & CEDE_POLICY_ALL_DEVICES && peer->device);
     if (news == CEDE_NEWS_FOR_ALL)
-        return meets;
+        return meets && (peer->want != CEDE_WANT_NOTHING || peer->timesliced);
     if (news == CEDE_NEWS_NONE || peer->want == CEDE_WANT_NOTHING ||
         (news == CEDE_NEWS_FOR_HELD && !peer->held))
         return false;

@@ -32,7 +32,7 @@ static bool is_relieved(uint64_t due_ns, uint64_t now_ns, uint64_t *until_ns_out
 /* The other programs on the device, as one pass finds them. Rivals are other jobs' in its tier. */
 struct field {
     const struct cede_program *leader; /* has the long timeslice: alone on top, and can set one */
-    bool has_higher, has_lower, has_reserver, sibling_busy;
+    bool has_higher, has_lower, has_reserver, has_held, sibling_busy;
     uint64_t rivals, busy_rivals;
     /* The rest count the program itself too. */
     uint8_t sharing; /* the strictest that any asks for */
@@ -67,6 +67,7 @@ static struct field survey(const struct cede_snapshot *snapshot)
         }
         field.has_higher |= peer->tier > self->tier;
         field.has_lower |= peer->tier < self->tier;
+        field.has_held |= peer->held;
         field.has_reserver |= peer->reserves;
         if (peer->tier == self->tier && peer->job == self->job) {
             field.sibling_busy |= cede_program_is_busy(peer);
@@ -184,15 +185,30 @@ static void judge_turns(struct cede_verdict *verdict, const struct cede_snapshot
             MIN(verdict->until_ns, (snapshot->now_ns / CEDE_TURN_NS + 1) * CEDE_TURN_NS);
 }
 
-static const struct cede_program *find_front(const struct cede_snapshot *snapshot, bool ordered)
+/* It has the device to itself if its equals take turns, as they always do below this program. */
+static void find_front(struct cede_verdict *verdict, const struct cede_snapshot *snapshot,
+                       bool takes_turns)
 {
     const struct cede_program *self = snapshot->self;
     const struct cede_program *front = cede_program_is_busy(self) ? self : NULL;
     CEDE_PEER_EACH (peer, snapshot)
         if (peer->device == self->device && cede_program_is_busy(peer) &&
-            (!front || precedes(peer, front, ordered, snapshot->now_ns)))
+            (!front || peer->tier > front->tier))
             front = peer;
-    return front;
+    if (!front)
+        return;
+    uint8_t sharing = front->tier == self->tier ? self->sharing : CEDE_SHARING_IF_SET;
+    CEDE_PEER_EACH (peer, snapshot)
+        if (peer->device == self->device && peer->tier == front->tier)
+            sharing = MAX(sharing, peer->sharing);
+    CEDE_PEER_EACH (peer, snapshot)
+        if (peer->device == self->device && cede_program_is_busy(peer) &&
+            precedes(peer, front, sharing != CEDE_SHARING_IF_SET, snapshot->now_ns))
+            front = peer;
+    verdict->front = front;
+    verdict->front_is_alone =
+        (front->tier == self->tier ? takes_turns : front->tier < self->tier) &&
+        (sharing != CEDE_SHARING_ORDER || snapshot->at_once <= 1);
 }
 
 static uint64_t share_turn_ns(const struct field *field, const struct cede_program *self)
@@ -225,9 +241,9 @@ struct cede_verdict cede_judge(const struct cede_snapshot *snapshot, uint64_t hu
     verdict.awaited |= verdict.ordered || field.has_reserver ||
                        (self->sharing != CEDE_SHARING_IF_SET && field.has_higher);
     verdict.blocks |= verdict.ordered && self->want != CEDE_WANT_NOTHING;
-    verdict.front = find_front(snapshot, verdict.ordered);
-    verdict.front_is_alone =
-        takes_turns && places <= 1 && verdict.front && verdict.front->tier == self->tier;
+    verdict.leader = field.leader;
+    if (field.has_held)
+        find_front(&verdict, snapshot, takes_turns);
 
     if (verdict.blocker) {
         /* Waiting for a turn is no hardship until it has gone on for far longer than a round. */
@@ -252,6 +268,6 @@ bool cede_verdict_keeps_held(const struct cede_verdict *verdict, const struct ce
     if (!peer->held || peer->running || !front || peer->device != front->device)
         return false;
     if (peer->tier < front->tier)
-        return front->want == CEDE_WANT_EXCLUSIVE;
+        return holds_lower(front, peer, verdict->leader);
     return peer->tier == front->tier && verdict->front_is_alone && peer->job != front->job;
 }

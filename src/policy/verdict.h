@@ -18,8 +18,9 @@ struct cede_verdict {
     uint64_t turn_ns;    /* how long it keeps the device when it is next by its share */
     uint64_t until_ns;   /* when the verdict may change with the snapshot unchanged */
 
-    const struct cede_program *front; /* the busy program on the device that comes first, or NULL */
-    bool front_is_alone;              /* its job's equals are all blocked */
+    /* For cede_verdict_keeps_held. */
+    const struct cede_program *front, *leader;
+    bool front_is_alone;
 };
 
 /* When a program last had a useful amount of time unblocked. It starts as zeros. */

@@ -118,7 +118,7 @@ struct cede_claim *cede_claim_create(const struct cede_claim_ops *ops, void *bac
 /* One instant in each heartbeat, drawn by lot so as not to keep step with periodic work. */
 uint64_t cede_claim_next_sample_ns(const struct cede_claim *claim, uint64_t now_ns)
 {
-    if (!claim->wanting || claim->others_wait)
+    if (!claim->wanting || claim->others_wait || claim->own.held)
         return CEDE_NEVER;
     for (uint64_t beat = now_ns / CEDE_HEARTBEAT_NS;; beat++) {
         uint64_t sample_ns =

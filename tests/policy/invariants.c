@@ -59,7 +59,7 @@ TEST(stale_snapshots_lost_rings_and_stopped_programs_stall_nobody)
             struct world world = random_world(policy);
             world.unreliability = 20 * draw(2);
             for (size_t i = 0; i < world.count; i += 2)
-                world.processes[i].stop_ns = (400 + draw(1000)) * CEDE_MS;
+                world.processes[i].stop_ns = (400 + 150 * i + draw(100)) * CEDE_MS;
             simulate(&world, RUN_NS);
             uint64_t lapses = world.unreliability ? 3 : 1;
             assert_in_range(world.longest_idle_ns, 0, lapses * CEDE_LEASE_NS + CEDE_MS);
