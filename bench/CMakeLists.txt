@@ -22,6 +22,8 @@ add_library(bench-host MODULE native/host_jobs.c)
 add_executable(bench-extra native/extra.c native/host_jobs.c)
 target_link_libraries(bench-host PRIVATE cede-library)
 target_link_libraries(bench-extra PRIVATE cede-library)
+add_executable(bench-decide native/decide.c native/samples.c)
+target_link_libraries(bench-decide PRIVATE cede-core)
 
 add_executable(bench-host-submit native/host.c)
 add_executable(bench-cuda-streams native/streams.c native/samples.c ${cuda_work})

@@ -11,14 +11,14 @@ from pathlib import Path
 
 import control
 import devices
-from outcome import Failure, attempt, need
+from outcome import Failure, attempt
 from report import Target
 from rig import PROGRAM_TIMEOUT_S, Rig, Seat
 
 PROGRAMS = 256
 IDLE_S = 0.08  # long enough for a program to give up its claim
-PAUSE_S = 0.015  # as long as a lone program surely keeps it: the caches cool, with no decision due
 SOON_S = 0.001
+DECISIONS = {"at once": (5000, 0), "after 1 ms": (500, 1000), "after 20 ms": (50, 20000)}
 ARRIVAL_S = 0.3  # for the crowd to take note of a newcomer
 IDLE, BUSY, BELOW = (f"{PROGRAMS} {state}" for state in ("idle", "busy", "busy below"))
 DECISION_US = Target(20)
@@ -31,6 +31,7 @@ Extra = subprocess.Popen[bytes]
 @dataclass
 class Probe:
     costs_us: dict[float, float]  # of a launch, by the pause before it
+    decisions_us: dict[str, float]
     cpu_percent: float  # of one core, by all the others meanwhile
 
 
@@ -80,21 +81,28 @@ def probe(rig: Rig, priority: str, extras: Sequence[Extra]) -> Probe:
         launch_us(SOON_S)
         time.sleep(ARRIVAL_S)
         began, used_s = time.monotonic(), cpu_s(extras)
-        costs_us = {pause_s: launch_us(pause_s) for pause_s in (IDLE_S, PAUSE_S, SOON_S)}
+        costs_us = {pause_s: launch_us(pause_s) for pause_s in (IDLE_S, SOON_S)}
         cpu = (cpu_s(extras) - used_s) / (time.monotonic() - began)
     finally:
         rig.close(lambda each: each == seat)
-    return Probe(costs_us, 100 * cpu)
+    command = ["env", f"CEDE_PRIORITY={priority}", str(rig.build / "bench/bench-decide")]
+    decisions_us = {
+        name: float(rig.output("bench-decide", [*command, *map(str, how)], BOARD))
+        for name, how in DECISIONS.items()
+    }
+    return Probe(costs_us, decisions_us, 100 * cpu)
 
 
 def report(rig: Rig, name: str, outcome: Probe | Failure, alone: Probe | Failure) -> None:
-    def decision_us(run: Probe) -> float:
-        return run.costs_us[IDLE_S] - need(alone).costs_us[PAUSE_S]
+    def decision_us(when: str, run: Probe) -> float:
+        return run.decisions_us[when]
 
     runs, add = {rig.compared[0]: outcome}, rig.report.add
     add(f"{name}, launch after 1 ms", "us", runs, lambda run: run.costs_us[SOON_S])
     add(f"{name}, launch after idling", "us", runs, lambda run: run.costs_us[IDLE_S])
-    add(f"{name}, decision", "us", runs, decision_us, None if outcome is alone else DECISION_US)
+    for when in DECISIONS:
+        limit = None if outcome is alone else DECISION_US
+        add(f"{name}, decision {when}", "us", runs, functools.partial(decision_us, when), limit)
     if outcome is not alone:
         target = IDLE_CPU_PERCENT if name == IDLE else None
         add(f"{name}, their CPU", "% core", runs, lambda run: run.cpu_percent, target)

@@ -138,7 +138,7 @@ int cede_board_open_slot(int dir_fd, const char *stem)
     cede_board_stem(0, cede_board_process_token(), 0, own);
     if (!strncmp(stem + STEM_PART, own + STEM_PART, STEM_PART))
         return -1;
-    return cede_fd_hide(openat(dir_fd, cede_board_slot_name(stem).text, flags));
+    return openat(dir_fd, cede_board_slot_name(stem).text, flags);
 }
 
 pid_t cede_board_check_owner(int dir_fd, const char *stem, int slot_fd)

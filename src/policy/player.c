@@ -89,7 +89,7 @@ void cede_player_prepare(struct cede_player *player, const struct cede_facts *fa
     if (facts->terms.limit_ppm != self->limit_ppm)
         player->account.paid_until_ns = 0;
     if (facts->want != CEDE_WANT_NOTHING && !facts->terms.paused) {
-        player->fresh = now_ns - player->busy_ns >= CEDE_SHARE_DEBT_NS;
+        player->fresh |= now_ns - player->busy_ns >= CEDE_SHARE_DEBT_NS;
         player->busy_ns = now_ns;
     }
     consult_policy(player, facts, now_ns);
@@ -124,16 +124,25 @@ static void join_siblings(struct cede_player *player, const struct cede_snapshot
     }
 }
 
+/* Then its order matters to rivals here, or to those of its job's other processes. */
+static bool is_in_order(const struct cede_player *player)
+{
+    return player->verdict.ordered || player->self.sharing != CEDE_SHARING_IF_SET;
+}
+
 void cede_player_judge(struct cede_player *player, const struct cede_program *peers,
                        size_t peer_count, uint64_t now_ns)
 {
     struct cede_program *self = &player->self;
     struct cede_verdict *verdict = &player->verdict;
     const struct cede_snapshot snapshot = snapshot_of(player, peers, peer_count, now_ns);
-    cede_account_align(&player->account, &snapshot, player->fresh);
-    player->fresh = false;
-    take_stand(player);
-    join_siblings(player, &snapshot);
+    player->aligned = is_in_order(player);
+    if (player->aligned) {
+        cede_account_align(&player->account, &snapshot, player->fresh);
+        player->fresh = false;
+        take_stand(player);
+        join_siblings(player, &snapshot);
+    }
 
     bool overruns = self->held && self->running;
     cede_hunger_update(&player->hunger, player->blocked && !overruns, now_ns);
@@ -145,12 +154,6 @@ void cede_player_judge(struct cede_player *player, const struct cede_program *pe
     }
     verdict->awaited |= self->limit_ppm || self->reserves;
     player->blocked = verdict->blocker && self->want != CEDE_WANT_NOTHING;
-}
-
-/* Then its order matters to rivals here, or to those of its job's other processes. */
-static bool is_in_order(const struct cede_player *player)
-{
-    return player->verdict.ordered || player->self.sharing != CEDE_SHARING_IF_SET;
 }
 
 enum cede_news cede_player_take_news(struct cede_player *player)
@@ -168,7 +171,9 @@ enum cede_news cede_player_take_news(struct cede_player *player)
     if ((wants_other && (player->did_block || player->verdict.blocks)) ||
         (moved && self->want != CEDE_WANT_NOTHING && is_in_order(player)))
         return CEDE_NEWS_FOR_WAITERS;
-    return wants_other || self->running != told.running ? CEDE_NEWS_FOR_HELD : CEDE_NEWS_NONE;
+    return player->verdict.sees_held && (wants_other || self->running != told.running)
+               ? CEDE_NEWS_FOR_HELD
+               : CEDE_NEWS_NONE;
 }
 
 bool cede_player_should_ring(const struct cede_player *player, enum cede_news news,
@@ -200,10 +205,12 @@ bool cede_player_settle(struct cede_player *player, bool held, bool running,
     self->running = running;
     self->slice_us = player->verdict.slice_us;
     const struct cede_snapshot snapshot = snapshot_of(player, peers, peer_count, now_ns);
-    cede_account_divide(&player->account, &snapshot);
+    if (running)
+        cede_account_divide(&player->account, &snapshot);
     uint64_t until_ns = take_stand(player);
     player->verdict.until_ns = MIN(player->verdict.until_ns, until_ns);
-    return held != before.held || self->tier != before.tier || self->aside != before.aside ||
+    return held != before.held || player->aligned < is_in_order(player) ||
+           self->tier != before.tier || self->aside != before.aside ||
            ((player->verdict.ordered || player->verdict.beside_reserve) &&
             (running != before.running || self->order != before.order));
 }

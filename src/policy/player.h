@@ -36,7 +36,7 @@ struct cede_player {
     struct cede_hunger hunger;
     struct cede_program told; /* `self` when the peers were last considered for a ring */
     uint64_t busy_ns;         /* when it last wanted the device */
-    bool fresh, blocked, did_block;
+    bool fresh, aligned, blocked, did_block;
 };
 
 void cede_player_prepare(struct cede_player *player, const struct cede_facts *facts,

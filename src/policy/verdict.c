@@ -230,7 +230,8 @@ struct cede_verdict cede_judge(const struct cede_snapshot *snapshot, uint64_t hu
         .turn_ns = share_turn_ns(&field, self),
         .until_ns = CEDE_NEVER,
     };
-    judge_tiers(&verdict, snapshot, field.leader);
+    if (field.has_higher || field.has_lower || snapshot->all_devices)
+        judge_tiers(&verdict, snapshot, field.leader);
     bool by_tier = verdict.blocker && verdict.blocker->tier > self->tier;
 
     /* Below an urgent program equals always take turns, so that it waits for just one of them. */
@@ -242,6 +243,7 @@ struct cede_verdict cede_judge(const struct cede_snapshot *snapshot, uint64_t hu
                        (self->sharing != CEDE_SHARING_IF_SET && field.has_higher);
     verdict.blocks |= verdict.ordered && self->want != CEDE_WANT_NOTHING;
     verdict.leader = field.leader;
+    verdict.sees_held = field.has_held || snapshot->all_devices;
     if (field.has_held)
         find_front(&verdict, snapshot, takes_turns);
 

@@ -20,7 +20,7 @@ struct cede_verdict {
 
     /* For cede_verdict_keeps_held. */
     const struct cede_program *front, *leader;
-    bool front_is_alone;
+    bool sees_held, front_is_alone;
 };
 
 /* When a program last had a useful amount of time unblocked. It starts as zeros. */

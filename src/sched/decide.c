@@ -98,7 +98,8 @@ static void tell_peers(struct cede_claim *claim)
     cede_seat_publish(seat, &claim->player.self);
     enum cede_news news = cede_player_take_news(&claim->player);
     for (size_t i = 0; news != CEDE_NEWS_NONE && i < seat->program_count; i++)
-        if (cede_player_should_ring(&claim->player, news, &seat->programs[i]))
+        if ((seat->programs[i].want || news == CEDE_NEWS_FOR_ALL) &&
+            cede_player_should_ring(&claim->player, news, &seat->programs[i]))
             cede_seat_ring(seat, &seat->programs[i]);
 }
 
