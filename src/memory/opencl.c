@@ -145,6 +145,9 @@ bool cede_memory_opencl_begin(struct cede_opencl_request *request)
 {
     struct cede_allocation *allocation = &request->allocation, parent;
     bool is_view = cede_allocation_find_handle((void *)allocation->parent, &parent);
+    /* A driver may ignore the buffer in an image's description, which may then be anything. */
+    if (!is_view && allocation->kind == CEDE_ALLOCATION_IMAGE)
+        allocation->parent = 0;
     struct cede_opencl_charge *charge = request->charge =
         new_charge(request->cl, is_view ? NULL : allocation->context);
     if (!charge && !cede_memory_cap_bytes())

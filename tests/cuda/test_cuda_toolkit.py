@@ -73,26 +73,45 @@ def known_rows(rows):
     return [row for row in rows if row.version <= release]
 
 
-def test_values_and_layouts(tmp_path):
-    toolkit_file("include/cuda.h")
-    text = (SOURCE / "device/cuda/types.h").read_text() + (HERE / "api.h").read_text()
-    facts = re.findall(r"^(?:    |#define )(CU(?:DA)?_\w+) ", text, re.M)
+def facts_of(text):
+    """An expression for each constant, size and offset that a header of ours declares."""
+    facts = re.findall(r"^(?:    |#define )((?:CU|CUDA|NVML)_\w+) ", text, re.M)
     for name in re.findall(r"^typedef (?!struct)[\w ]+ (\w+);", text, re.M):
         facts += [f"sizeof({name})", f"({name})-1 < 0"]
     for body, name in re.findall(r"typedef struct \{(.*?)\} (\w+);", text, re.S):
         facts += [f"sizeof({name})", f"_Alignof({name})"]
         for field in re.findall(r"(\w+)(?:\[\d+\])?[,;]", body):
             facts += [f"offsetof({name}, {field})", f"sizeof((({name} *)0)->{field})"]
+    return facts
+
+
+def evaluate(facts, header, tmp_path):
+    prints = "".join(f'printf("{fact} = %lld\\n", (long long)({fact}));' for fact in facts)
+    includes = f"#include <stddef.h>\n#include <stdio.h>\n#include <{header}>\n"
+    compile_c(f"{includes}int main(void) {{ {prints} }}", "-o", tmp_path / "facts")
+    return run(tmp_path / "facts").splitlines()
+
+
+def test_values_and_layouts(tmp_path):
+    toolkit_file("include/cuda.h")
+    facts = facts_of((SOURCE / "device/cuda/types.h").read_text() + (HERE / "api.h").read_text())
     facts += ["sizeof(CUlaunchAttribute)", "offsetof(CUlaunchAttribute, value.cooperative)"]
     assert len(facts) > 80
+    assert evaluate(facts, "api.h", tmp_path) == evaluate(facts, "cuda.h", tmp_path)
 
-    def evaluate(header):
-        prints = "".join(f'printf("{fact} = %lld\\n", (long long)({fact}));' for fact in facts)
-        includes = f"#include <stddef.h>\n#include <stdio.h>\n#include <{header}>\n"
-        compile_c(f"{includes}int main(void) {{ {prints} }}", "-o", tmp_path / "facts")
-        return run(tmp_path / "facts").splitlines()
 
-    assert evaluate("api.h") == evaluate("cuda.h")
+def test_nvml_values_and_layouts(tmp_path):
+    toolkit_file("include/nvml.h")
+    facts = facts_of((SOURCE / "hook/nvml.h").read_text())
+    assert len(facts) > 20
+    assert evaluate(facts, "hook/nvml.h", tmp_path) == evaluate(facts, "nvml.h", tmp_path)
+
+
+def test_every_array_format_has_a_size():
+    header = toolkit_file("include/cuda.h").read_text()
+    theirs = set(re.findall(r"CU_AD_FORMAT_(?!MAX)(\w+) += (0x\w+)", header))
+    ours = re.findall(r"\((\w+), (0x\w+),", (SOURCE / "memory/cuda_formats.def").read_text())
+    assert theirs and theirs <= set(ours)
 
 
 def test_signatures(known_rows):

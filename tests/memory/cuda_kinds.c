@@ -38,6 +38,7 @@ static CUresult allocate_by_look_up(CUdeviceptr *address_out, size_t size)
 TAKE(take_plain, cuMemAlloc_v2(ADDRESS, size))
 TAKE(take_looked_up, allocate_by_look_up(ADDRESS, size))
 TAKE(take_bad, cuMemAllocManaged(ADDRESS, size, 0))
+TAKE(take_managed, cuMemAllocManaged(ADDRESS, size, CU_MEM_ATTACH_GLOBAL))
 TAKE(take_pitched, cuMemAllocPitch_v2(ADDRESS, &(size_t){0}, ROW_BYTES - 100, ROWS, 4))
 TAKE(take_pinned, cuMemHostAlloc(&thing->handle, size, 0))
 TAKE(take_array,
@@ -59,15 +60,6 @@ DROP(destroy_mipmap, cuMipmappedArrayDestroy(thing->handle))
 DROP(free_async, cuMemFreeAsync(thing->address, streams[0]))
 DROP(free_second_stream, cuMemFreeAsync(thing->address, streams[1]))
 DROP(free_per_thread, cuMemFreeAsync_ptsz(thing->address, NULL) || cuStreamSynchronize_ptsz(NULL))
-
-/* Managed memory beyond what the card has would push its other users' out. */
-static int take_managed(struct thing *thing)
-{
-    size_t total;
-    MUST(cuDeviceTotalMem_v2(&total, device));
-    MUST(thing->size_bytes > 512 * MIB || total < 64 * MIB);
-    return (int)cuMemAllocManaged(ADDRESS, thing->size_bytes, CU_MEM_ATTACH_GLOBAL);
-}
 
 static int take_host_pool(struct thing *thing)
 {

@@ -18,10 +18,21 @@ def start(board, **flags):
     return puppets.start(board, "cuda", **{"memory": "256M"} | flags)
 
 
+def query_card(field):
+    query = ["nvidia-smi", f"--query-gpu={field}", "--format=csv,noheader,nounits"]
+    return subprocess.check_output(query, text=True).split()[0]
+
+
+@pytest.fixture(autouse=True)
+def needs_room():
+    """Managed memory beyond what a card has free would crowd out its other users."""
+    if ON_GPU and int(query_card("memory.free")) < 4096:
+        pytest.skip("needs 4 GiB free on the card")
+
+
 def uuid(byte="c0", prefix="GPU"):
     if ON_GPU:
-        query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
-        return subprocess.check_output(query, text=True).split()[0]
+        return query_card("uuid")
     return "-".join([prefix, *(byte * count for count in (4, 2, 2, 2, 6))])
 
 
