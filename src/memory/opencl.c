@@ -209,7 +209,8 @@ void cede_memory_opencl_count_reference(cl_mem object, int change)
         allocation.end != end_charge)
         return;
     struct cede_opencl_charge *charge = allocation.data;
-    for (; charge && (charge->references += change) == 0; charge = charge->parent)
+    for (; charge && atomic_fetch_add(&charge->references, change) == -change;
+         charge = charge->parent)
         mark_dying(charge);
 }
 

@@ -21,7 +21,7 @@ static void close_shared(const struct thing *thing)
 void open_shared(void)
 {
     static const struct kind shared = {.name = "shared", .drop = close_shared};
-    CUipcMemHandle handle;
+    CUipcMemHandle handle = {0};
     CUdeviceptr address;
     FILE *file = fopen(next_word(), "r");
     MUST(!file || fread(&handle, sizeof handle, 1, file) != 1 || fclose(file));

@@ -137,7 +137,9 @@ static void *churn_thread(void *data)
             thing->kind = NULL;
             continue;
         }
-        uint64_t held_bytes = *churn->held_bytes += thing->size_bytes, most = churn->most_bytes;
+        uint64_t held_bytes =
+            atomic_fetch_add(churn->held_bytes, thing->size_bytes) + thing->size_bytes;
+        uint64_t most = churn->most_bytes;
         while (held_bytes > most &&
                !atomic_compare_exchange_weak(&churn->most_bytes, &most, held_bytes))
             ;
