@@ -37,6 +37,12 @@ static void unlock(const bool *locked)
     CEDE_SHIELD(); \
     __attribute__((cleanup(unlock), unused)) const bool locked = !pthread_mutex_lock(&lock)
 
+static struct cede_cuda_visit begin_visit(void)
+{
+    return cede_cuda_captures > 0 ? cede_cuda_enter(NULL)
+                                  : (struct cede_cuda_visit){.mode = NO_VISIT};
+}
+
 static void end_visit(const struct cede_cuda_visit *visit)
 {
     if (visit->mode != NO_VISIT)
@@ -44,12 +50,8 @@ static void end_visit(const struct cede_cuda_visit *visit)
 }
 
 /* Keeps cede's own calls, in the rest of the block, from breaking a capture. */
-#define CAREFULLY()                                                                  \
-    __attribute__((cleanup(end_visit), unused)) const struct cede_cuda_visit visit = \
-        cede_cuda_captures > 0 ? cede_cuda_enter(NULL) : (struct cede_cuda_visit)    \
-    {                                                                                \
-        .mode = NO_VISIT                                                             \
-    }
+#define CAREFULLY() \
+    __attribute__((cleanup(end_visit), unused)) const struct cede_cuda_visit visit = begin_visit()
 
 static struct cede_cuda_pool *find(CUmemoryPool handle, CUdevice device)
 {

@@ -166,6 +166,8 @@ static void rounds(void)
 {
     struct thing thing = next_request();
     uint64_t count = next_number(), start_ns = cede_now_ns();
+    if (!count)
+        errx(1, "no rounds");
     for (uint64_t i = 0; i < count; i++) {
         MUST(thing.kind->take(&thing));
         thing.kind->drop(&thing);
