@@ -48,7 +48,7 @@ static inline const struct cede_row *cede_listing_end(const struct cede_listing 
  * errno, and an empty listing. */
 bool cede_listing_read(const struct cede_settings *settings, struct cede_listing *listing_out);
 
-/* The same in half the time, without memory_bytes and without sweeping the board's other files. */
+/* The same, but quicker: without memory_bytes and without sweeping the board's other files. */
 bool cede_listing_glance(const struct cede_settings *settings, struct cede_listing *listing_out);
 
 bool cede_row_follows(const struct cede_row *row, const char *policy);

@@ -64,7 +64,10 @@ def test_pause_and_resume_an_opencl_program(board):
 def test_pause_holds_a_cuda_program_on_all_its_devices(board, level):
     floods = "open 0", "flood plain", "open 1", "flood plain"
     puppet = Puppet(board, *floods, env=driver_env(devices=2), name="train", level=level)
-    until(lambda: len(board.ps()) == 2, "it has launched on both")
+    # A first launch loads its kernel under the driver's lock, and a pause there would block `use`.
+    for device in 0, 1:
+        puppet.ask(f"use {device}")
+        until(lambda: puppet.number("progress"), "a kernel has run")
     succeed(board, "pause", "train")
     assert [row["state"] for row in board.ps()] == ["paused", "paused"]
     for device in 0, 1:
