@@ -13,6 +13,13 @@ const char *cede_cuda_load(void *library, cede_dlsym_fn *look_up)
     return NULL;
 }
 
+const char *cede_cuda_result_name(CUresult result)
+{
+    const char *name = NULL;
+    cede_cuda.cuGetErrorName(result, &name);
+    return name ? name : "an unknown error";
+}
+
 bool cede_cuda_identify(CUdevice device, struct cede_identity *identity_out)
 {
     CUuuid uuid;

@@ -21,6 +21,8 @@ extern struct cede_cuda_driver {
  */
 const char *cede_cuda_load(void *library, cede_dlsym_fn *look_up);
 
+const char *cede_cuda_result_name(CUresult result);
+
 /* A MIG instance is a device of its own. */
 bool cede_cuda_identify(CUdevice device, struct cede_identity *identity_out);
 

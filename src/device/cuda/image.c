@@ -78,10 +78,9 @@ bool cede_jit_option_shapes_code(unsigned option)
     return option < 64 && all & BIT(option);
 }
 
-bool cede_launch_attribute_is_plain(unsigned attribute)
+size_t cede_launch_attribute_bytes(unsigned attribute)
 {
     enum {
-        COOPERATIVE = 2,
         CLUSTER_DIMENSION = 4,
         CLUSTER_SCHEDULING_POLICY_PREFERENCE = 5,
         PROGRAMMATIC_STREAM_SERIALIZATION = 6,
@@ -90,9 +89,14 @@ bool cede_launch_attribute_is_plain(unsigned attribute)
         PREFERRED_CLUSTER_DIMENSION = 11,
         PREFERRED_SHARED_MEMORY_CARVEOUT = 14,
     };
-    const uint64_t all =
-        BIT(COOPERATIVE) | BIT(CLUSTER_DIMENSION) | BIT(CLUSTER_SCHEDULING_POLICY_PREFERENCE) |
-        BIT(PROGRAMMATIC_STREAM_SERIALIZATION) | BIT(MEM_SYNC_DOMAIN_MAP) | BIT(MEM_SYNC_DOMAIN) |
-        BIT(PREFERRED_CLUSTER_DIMENSION) | BIT(PREFERRED_SHARED_MEMORY_CARVEOUT);
-    return attribute < 64 && all & BIT(attribute);
+    static const unsigned char sizes[] = {
+        [CLUSTER_DIMENSION] = 12,
+        [CLUSTER_SCHEDULING_POLICY_PREFERENCE] = 4,
+        [PROGRAMMATIC_STREAM_SERIALIZATION] = 4,
+        [MEM_SYNC_DOMAIN_MAP] = 2,
+        [MEM_SYNC_DOMAIN] = 4,
+        [PREFERRED_CLUSTER_DIMENSION] = 12,
+        [PREFERRED_SHARED_MEMORY_CARVEOUT] = 4,
+    };
+    return attribute < sizeof sizes ? sizes[attribute] : 0;
 }

@@ -42,7 +42,14 @@ size_t cede_image_size_bytes(const void *image);
 /* Whether a CUjit_option is a number that changes the code that PTX is compiled to. */
 bool cede_jit_option_shapes_code(unsigned option);
 
-/* Whether a CUlaunchAttributeID bears on how a lone kernel runs, and holds no handle or address. */
-bool cede_launch_attribute_is_plain(unsigned attribute);
+/* The layout of a CUlaunchAttribute. */
+struct cede_launch_attribute {
+    unsigned id;
+    _Alignas(uint64_t) unsigned char value[64];
+};
+
+/* The size of a launch attribute's value, if it bears on how a lone kernel runs and holds no handle
+ * or address; else 0. A record has a flag for the cooperative one. */
+size_t cede_launch_attribute_bytes(unsigned attribute);
 
 #endif
