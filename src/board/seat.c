@@ -40,15 +40,12 @@ void cede_seat_ring(struct cede_seat *seat, const struct cede_program *program)
     }
 }
 
-/* The busy may care on any device, and the idle only if they set their timeslices ahead. */
 static void announce(struct cede_seat *seat)
 {
     cede_seat_read(seat);
-    for (size_t i = 0; i < seat->program_count; i++) {
-        const struct cede_program *peer = &seat->programs[i];
-        if (peer->want || (peer->timesliced && peer->device == seat->cell.program.device))
-            cede_seat_ring(seat, peer);
-    }
+    for (size_t i = 0; i < seat->program_count; i++)
+        if (cede_program_heeds(&seat->programs[i], &seat->cell.program))
+            cede_seat_ring(seat, &seat->programs[i]);
 }
 
 static void forget(struct cede_seat *seat, size_t index)

@@ -8,9 +8,8 @@
 #include "base/shield.h"
 #include "memory/cuda_private.h"
 
-#define HOST (-1)      /* in place of a device: nothing is charged */
-#define UNKNOWN (-2)   /* it will be that of the first stream to use the pool */
-#define NO_VISIT (~0U) /* in place of a capture mode */
+#define HOST (-1)    /* in place of a device: nothing is charged */
+#define UNKNOWN (-2) /* it will be that of the first stream to use the pool */
 
 struct cede_cuda_pool {
     struct cede_cuda_pool *next;
@@ -37,21 +36,15 @@ static void unlock(const bool *locked)
     CEDE_SHIELD(); \
     __attribute__((cleanup(unlock), unused)) const bool locked = !pthread_mutex_lock(&lock)
 
-static struct cede_cuda_visit begin_visit(void)
-{
-    return cede_cuda_captures > 0 ? cede_cuda_enter(NULL)
-                                  : (struct cede_cuda_visit){.mode = NO_VISIT};
-}
-
 static void end_visit(const struct cede_cuda_visit *visit)
 {
-    if (visit->mode != NO_VISIT)
-        cede_cuda_leave(*visit);
+    cede_cuda_leave(*visit);
 }
 
 /* Keeps cede's own calls, in the rest of the block, from breaking a capture. */
-#define CAREFULLY() \
-    __attribute__((cleanup(end_visit), unused)) const struct cede_cuda_visit visit = begin_visit()
+#define CAREFULLY()                                                                  \
+    __attribute__((cleanup(end_visit), unused)) const struct cede_cuda_visit visit = \
+        cede_cuda_enter(NULL)
 
 static struct cede_cuda_pool *find(CUmemoryPool handle, CUdevice device)
 {

@@ -35,7 +35,7 @@ void cede_account_advance(struct cede_account *account, const struct cede_progra
                           const struct cede_terms *terms, uint64_t now_ns)
 {
     /* A longer silence means that the process was stopped. */
-    uint64_t span_ns = MIN(less(now_ns, account->updated_ns), CEDE_HOLD_LIMIT_NS);
+    uint64_t span_ns = MIN(less(now_ns, account->updated_ns), CEDE_LEASE_NS);
     account->updated_ns = MAX(account->updated_ns, now_ns);
     account->held_ns += self->held ? span_ns : 0;
     if (!cede_program_is_busy(self))

@@ -81,6 +81,12 @@ static uint64_t take_stand(struct cede_player *player)
     return MIN(until_ns, player->standing.changes_ns);
 }
 
+/* Then its order matters to rivals here, or to those of its job's other processes. */
+static bool is_in_order(const struct cede_player *player)
+{
+    return player->verdict.ordered || player->self.sharing != CEDE_SHARING_IF_SET;
+}
+
 void cede_player_prepare(struct cede_player *player, const struct cede_facts *facts,
                          uint64_t now_ns)
 {
@@ -104,6 +110,9 @@ void cede_player_prepare(struct cede_player *player, const struct cede_facts *fa
     self->timesliced = facts->timesliced;
     self->copies = facts->copies;
     self->reserves = facts->terms.reserve_ppm > 0;
+    /* Where it is sure to run, saying so now saves the first launch a second write. */
+    const struct cede_verdict *last = &player->verdict;
+    self->running |= last->awaited && !last->exposed && !last->hold && !is_in_order(player);
     self->running &= facts->want != CEDE_WANT_NOTHING;
     self->held &= facts->want != CEDE_WANT_NOTHING;
     take_stand(player);
@@ -122,12 +131,6 @@ static void join_siblings(struct cede_player *player, const struct cede_snapshot
         if (self->sharing == CEDE_SHARING_ORDER && peer->sharing == CEDE_SHARING_ORDER)
             self->order = MIN(self->order, peer->own_order);
     }
-}
-
-/* Then its order matters to rivals here, or to those of its job's other processes. */
-static bool is_in_order(const struct cede_player *player)
-{
-    return player->verdict.ordered || player->self.sharing != CEDE_SHARING_IF_SET;
 }
 
 void cede_player_judge(struct cede_player *player, const struct cede_program *peers,
@@ -183,7 +186,7 @@ bool cede_player_should_ring(const struct cede_player *player, enum cede_news ne
     bool meets = peer->device == self->device ||
                  (player->facts.policy->flags & CEDE_POLICY_ALL_DEVICES && peer->device);
     if (news == CEDE_NEWS_FOR_ALL)
-        return meets && (peer->want != CEDE_WANT_NOTHING || peer->timesliced);
+        return meets && cede_program_heeds(peer, self);
     if (news == CEDE_NEWS_NONE || peer->want == CEDE_WANT_NOTHING ||
         (news == CEDE_NEWS_FOR_HELD && !peer->held))
         return false;

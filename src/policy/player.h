@@ -51,7 +51,7 @@ enum cede_news {
     CEDE_NEWS_FOR_HELD,    /* one may have come and been held before this one noticed it */
     CEDE_NEWS_FOR_WAITERS, /* the busy in its tier or lower */
     CEDE_NEWS_FOR_BUSY,
-    CEDE_NEWS_FOR_ALL, /* also the idle that set their timeslices ahead */
+    CEDE_NEWS_FOR_ALL, /* also the idle that get ready ahead */
 };
 
 /* Who should hear how `self` has changed since the last call. Publish it before ringing them. */

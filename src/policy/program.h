@@ -53,6 +53,15 @@ static inline bool cede_program_is_busy(const struct cede_program *program)
     return program->want != CEDE_WANT_NOTHING && !program->aside;
 }
 
+/* Whether a peer should hear that a program has come, gone or moved. An idle one only has to if it
+ * gets ready ahead, by setting its timeslice or by splitting its next copy. */
+static inline bool cede_program_heeds(const struct cede_program *peer,
+                                      const struct cede_program *program)
+{
+    return peer->want != CEDE_WANT_NOTHING ||
+           (peer->device == program->device && (peer->timesliced || peer->tier < program->tier));
+}
+
 static inline uint64_t cede_program_weight(const struct cede_program *program)
 {
     return program->share ? program->share : 1;

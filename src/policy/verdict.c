@@ -34,7 +34,8 @@ struct field {
     const struct cede_program *leader; /* has the long timeslice: alone on top, and can set one */
     bool has_higher, has_lower, has_reserver, has_held, sibling_busy;
     uint64_t rivals, busy_rivals;
-    /* The rest count the program itself too. */
+    /* The rest count every process in the tier, so that all of those find the same. */
+    uint64_t count, busy_count;
     uint8_t sharing; /* the strictest that any asks for */
     bool sliceable;
     uint64_t weights, busy_weights, lightest, heaviest;
@@ -46,6 +47,8 @@ static void count_equal(struct field *field, const struct cede_program *program)
     bool busy = cede_program_is_busy(program);
     field->sharing = MAX(field->sharing, program->sharing);
     field->sliceable &= program->timesliced && !(busy && program->needs_turns);
+    field->count++;
+    field->busy_count += busy;
     field->weights += weight;
     field->busy_weights += busy ? weight : 0;
     field->lightest = MIN(field->lightest, weight);
@@ -69,12 +72,14 @@ static struct field survey(const struct cede_snapshot *snapshot)
         field.has_lower |= peer->tier < self->tier;
         field.has_held |= peer->held;
         field.has_reserver |= peer->reserves;
-        if (peer->tier == self->tier && peer->job == self->job) {
+        if (peer->tier != self->tier)
+            continue;
+        count_equal(&field, peer);
+        if (peer->job == self->job) {
             field.sibling_busy |= cede_program_is_busy(peer);
-        } else if (peer->tier == self->tier) {
+        } else {
             field.rivals++;
             field.busy_rivals += cede_program_is_busy(peer);
-            count_equal(&field, peer);
         }
     }
     field.leader = !tied && top->timesliced ? top : NULL;
@@ -84,7 +89,7 @@ static struct field survey(const struct cede_snapshot *snapshot)
 /* Timeslices in proportion to the shares divide a device with no hold. Returns 0 if they cannot. */
 static uint32_t weighted_slice_us(const struct field *field, const struct cede_program *self)
 {
-    uint64_t round_us = CEDE_SLICE_LONG_US * (field->rivals + 1);
+    uint64_t round_us = CEDE_SLICE_LONG_US * field->count;
     if (!field->rivals || field->sharing != CEDE_SHARING_ALWAYS || !field->sliceable ||
         field->has_higher ||
         round_us * field->lightest < CEDE_SLICE_SHARE_MIN_US * field->weights ||
@@ -213,7 +218,7 @@ static void find_front(struct cede_verdict *verdict, const struct cede_snapshot 
 
 static uint64_t share_turn_ns(const struct field *field, const struct cede_program *self)
 {
-    uint64_t turn_ns = CEDE_SHARE_TURN_NS * (field->busy_rivals + 1) * cede_program_weight(self) /
+    uint64_t turn_ns = CEDE_SHARE_TURN_NS * field->busy_count * cede_program_weight(self) /
                        MAX(field->busy_weights, 1);
     return MIN(MAX(turn_ns, CEDE_MEAL_NS), CEDE_SHARE_TURN_MAX_NS);
 }
@@ -239,6 +244,7 @@ struct cede_verdict cede_judge(const struct cede_snapshot *snapshot, uint64_t hu
     size_t places = field.sharing == CEDE_SHARING_ORDER ? snapshot->at_once : 1;
     if (takes_turns)
         judge_turns(&verdict, snapshot, &field, MIN(MAX(places, 1), CEDE_AT_ONCE_MAX));
+    verdict.exposed |= self->timesliced && (takes_turns || self->limit_ppm || self->aside);
     verdict.awaited |= verdict.ordered || field.has_reserver ||
                        (self->sharing != CEDE_SHARING_IF_SET && field.has_higher);
     verdict.blocks |= verdict.ordered && self->want != CEDE_WANT_NOTHING;

@@ -100,8 +100,10 @@ static void *run_watcher(void *data)
         uint64_t linger_ns = cede_claim_linger_end_ns(claim);
         claim->sample_at_ns =
             MIN(claim->sample_at_ns, cede_claim_next_sample_ns(claim, cede_now_ns()));
-        cede_cond_wait_until(&claim->changed, &claim->lock,
-                             MIN(MIN(poll_ns, linger_ns), claim->sample_at_ns));
+        bool only_samples =
+            claim->sample_at_ns != CEDE_NEVER && claim->watch_period_ns == CEDE_HEARTBEAT_NS;
+        uint64_t look_ns = MIN(only_samples ? CEDE_NEVER : poll_ns, claim->sample_at_ns);
+        cede_cond_wait_until(&claim->changed, &claim->lock, MIN(look_ns, linger_ns));
         claim->watch_again = false;
     }
     while (!claim->gone)

@@ -84,6 +84,18 @@ def test_level_3_holds_a_large_copy(board):
     assert low.check_launches()[0]["launches"] == 1
 
 
+def test_level_3_holds_the_large_copy_of_a_paused_program(board):
+    lone = Puppet(board, "open 0", "launch 1", "drain", level=3)
+    lone.program.send("download")
+    assert lone.program.read() == "preempt"
+    assert board.cede("pause", lone.program.pid).returncode == 0
+    lone.ask("go")
+    time.sleep(0.2)
+    assert lone.number("pending")
+    assert board.cede("resume", lone.program.pid).returncode == 0
+    until(lambda: not lone.number("pending"), "the copy has run")
+
+
 def test_level_1_keeps_little_work_in_flight_even_alone(board):
     lone = Puppet(board, "open 0", level=1)
 

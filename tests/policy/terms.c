@@ -87,6 +87,30 @@ TEST(a_share_is_the_jobs_however_many_processes_it_has)
     }
 }
 
+TEST(idle_processes_do_not_change_their_jobs_share)
+{
+    for (size_t idle = 1; idle <= PROCESSES_MAX - 2; idle++) {
+        struct world world = {.count = 2 + idle};
+        for (size_t i = 0; i < world.count; i++)
+            world.processes[i] =
+                (struct process){1 + (i > 0), .terms.share = i ? 10 : 90, .timesliced = true,
+                                 .period_ns = i > 1 ? RUN_NS : 0};
+        simulate(&world, RUN_NS);
+        NEAR(permille(&world, 0), 900, 10);
+    }
+}
+
+TEST(a_limit_does_not_charge_for_time_spent_stopped)
+{
+    struct world world = {.count = 1};
+    struct process *process = world.processes;
+    *process = (struct process){1, .terms.limit_ppm = 10 * PERCENT, .stop_ns = 5 * CEDE_MS};
+    simulate(&world, 2 * CEDE_S);
+    process->stop_ns = process->done_ns = 0;
+    simulate(&world, CEDE_S);
+    assert_in_range(process->done_ns, 20 * CEDE_MS, 110 * CEDE_MS);
+}
+
 TEST(a_limit_is_a_ceiling_for_the_whole_job_alone_or_not)
 {
     for (size_t i = 0; i < 3 * COUNT(kernels_ns); i++) {
@@ -139,6 +163,8 @@ RUN(CASE(shares_hold_whatever_the_kernels_last), CASE(timeslices_divide_a_card_w
     CASE(an_idle_programs_share_goes_to_the_others_and_is_not_saved_up),
     CASE(a_program_that_wants_less_than_its_share_does_not_wait),
     CASE(a_share_is_the_jobs_however_many_processes_it_has),
+    CASE(idle_processes_do_not_change_their_jobs_share),
+    CASE(a_limit_does_not_charge_for_time_spent_stopped),
     CASE(a_limit_is_a_ceiling_for_the_whole_job_alone_or_not),
     CASE(a_reserve_is_kept_below_a_program_that_never_idles),
     CASE(a_reserve_that_is_met_anyway_disturbs_nobody),

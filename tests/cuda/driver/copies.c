@@ -18,7 +18,7 @@ static bool run_fill(struct command *command)
 static CUresult copy(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream)
 {
     return submit(stream, (struct command){run_copy, .target = (void *)to, .source = (void *)from,
-                                           .size = size});
+                                           .size = size, .on_copy_engine = size >= 1 << 20});
 }
 
 static CUresult copy_and_wait(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream)

@@ -91,6 +91,7 @@ struct command {
     const void *source;
     uint64_t size;
     uint32_t value, mode;
+    bool on_copy_engine; /* which disabling the compute channels does not stop */
 
     /* As a graph's node. */
     const CUDA_KERNEL_NODE_PARAMS_v2 *kernel;

@@ -65,7 +65,7 @@ void block_channel(struct command *command, bool blocked)
 static bool has_channel(const struct command *command)
 {
     CUcontext context = command->lane.context;
-    return !context->disabled[command->lane.id % CHANNELS] &&
+    return (command->on_copy_engine || !context->disabled[command->lane.id % CHANNELS]) &&
            (command->blocks_channel || context->blocked_channels < CHANNELS);
 }
 
