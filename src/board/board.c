@@ -85,7 +85,7 @@ void cede_board_log_failure(const struct cede_settings *settings, const char *co
 }
 
 /* Other files in the directory are not cede's to remove. */
-static bool parse_stem(const char *name, char stem_out[CEDE_STEM_BYTES])
+static bool parse_stem(const char *name, const char *ending, char stem_out[CEDE_STEM_BYTES])
 {
     const char *hex = "0123456789abcdef";
     for (int part = 0; part < 2; part++) {
@@ -94,7 +94,7 @@ static bool parse_stem(const char *name, char stem_out[CEDE_STEM_BYTES])
             return false;
     }
     size_t length = 34 + strspn(name + 34, hex);
-    if (length >= CEDE_STEM_BYTES || strcmp(name + length, ".slot") != 0)
+    if (length >= CEDE_STEM_BYTES || strcmp(name + length, ending) != 0)
         return false;
     snprintf(stem_out, CEDE_STEM_BYTES, "%.*s", (int)length, name);
     return true;
@@ -122,7 +122,7 @@ static void visit_if_slot(const char *name, void *data)
 {
     struct visitor *visitor = data;
     char stem[CEDE_STEM_BYTES];
-    if (parse_stem(name, stem))
+    if (parse_stem(name, ".slot", stem))
         visitor->visit(stem, visitor->data);
 }
 
@@ -168,11 +168,26 @@ static void remove_if_dead(const char *stem, void *dir_fd)
     cede_fd_close(&fd);
 }
 
+/* A bell is made after its slot and removed before it, unless someone else deletes the slot. */
+static void remove_if_lone_bell(const char *name, void *dir_fd)
+{
+    char stem[CEDE_STEM_BYTES];
+    if (parse_stem(name, ".bell", stem) &&
+        faccessat(*(int *)dir_fd, cede_board_slot_name(stem).text, F_OK, 0) != 0 && errno == ENOENT)
+        unlinkat(*(int *)dir_fd, name, 0);
+}
+
+void cede_board_tidy(int dir_fd, uint64_t own_job)
+{
+    cede_board_list_files(dir_fd, remove_if_lone_bell, &dir_fd);
+    cede_orders_sweep(dir_fd, own_job);
+    cede_roster_sweep(dir_fd);
+}
+
 void cede_board_sweep(int dir_fd, uint64_t own_job)
 {
     cede_board_list(dir_fd, remove_if_dead, &dir_fd);
-    cede_orders_sweep(dir_fd, own_job);
-    cede_roster_sweep(dir_fd);
+    cede_board_tidy(dir_fd, own_job);
 }
 
 /* Opened for reading as well, so that a write never raises SIGPIPE. */

@@ -49,7 +49,9 @@ pid_t cede_board_check_owner(int dir_fd, const char *stem, int slot_fd);
 
 void cede_board_remove(int dir_fd, const char *stem);
 
-/* Removes what ended programs have left. The caller's own job goes on, unless it passes 0. */
+/* Remove what ended programs have left; tidy is for a caller that has checked each slot's owner.
+ * The caller's own job goes on, unless it passes 0. */
+void cede_board_tidy(int dir_fd, uint64_t own_job);
 void cede_board_sweep(int dir_fd, uint64_t own_job);
 
 enum cede_ring {

@@ -7,7 +7,6 @@
 
 #include "base/fd.h"
 #include "base/text.h"
-#include "board/roster.h"
 #include "cli/cli.h"
 #include "memory/tally.h"
 
@@ -127,8 +126,7 @@ static bool list(const struct cede_settings *settings, bool is_thorough,
     cede_board_list(walk.dir_fd, add, &walk);
     if (is_thorough) {
         add_memory(walk.dir_fd, listing_out);
-        cede_orders_sweep(walk.dir_fd, 0);
-        cede_roster_sweep(walk.dir_fd);
+        cede_board_tidy(walk.dir_fd, 0);
     }
     listing_out->orders = cede_orders_read_board(walk.dir_fd);
     close(walk.dir_fd);
