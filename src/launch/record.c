@@ -267,10 +267,10 @@ static void remember(const struct cede_record *record)
 {
     struct device *device = (struct device *)record->device;
     const struct cede_record **place = &device->history[record->id % CEDE_RECORD_HISTORY];
-    const struct cede_record *dropped = record;
-    cede_record_retain(record);
+    const struct cede_record *dropped = NULL;
     lock_all();
     if (!*place || (*place)->id < record->id) {
+        cede_record_retain(record);
         dropped = *place;
         device->last = *place = record;
         last_device = device;

@@ -94,7 +94,7 @@ static bool read_entry(struct reader *reader, void *entry)
 {
     const struct cede_spool_head *head = entry;
     const char *end = (char *)entry + head->size_bytes;
-    switch (head->type) {
+    switch ((enum cede_spool_type)head->type) {
     case CEDE_SPOOL_PROCESS:
         return read_process(reader, entry, end);
     case CEDE_SPOOL_TEXT:

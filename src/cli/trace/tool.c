@@ -100,7 +100,9 @@ static void remove_dir(void)
 static bool make_dir(const char *parent)
 {
     if (!parent)
-        parent = getenv("TMPDIR") && *getenv("TMPDIR") ? getenv("TMPDIR") : P_tmpdir;
+        parent = getenv("TMPDIR");
+    if (!parent || !*parent)
+        parent = P_tmpdir;
     char *pattern = cede_cli_format("%s/.cede-XXXXXX", parent);
     cede_tool.dir = mkdtemp(pattern) ? realpath(pattern, NULL) : NULL;
     if (!cede_tool.dir)
