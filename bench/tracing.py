@@ -45,6 +45,11 @@ def short_kernels(rig: Rig) -> None:
         case = f"opencl short kernels, {job.replace('_', ' ')}"
         add(rig, f"{case}, bare", "us", bare_us)
         add(rig, f"{case}, over bare", "x", traced_us / bare_us, Target(1.1))
+    # A `cede trace` that is killed would still be writing its file during the next rows.
+    for seat, worker in rig.workers.items():
+        if seat.scheduler is traced:
+            worker.process.terminate()
+            worker.wait()
     rig.close()
 
 
