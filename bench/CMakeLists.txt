@@ -36,3 +36,6 @@ target_link_libraries(bench-host-submit PRIVATE cede-library)
 target_link_libraries(bench-cuda-streams PRIVATE cede-library Threads::Threads ${CMAKE_DL_LIBS})
 target_link_libraries(bench-cuda-submit PRIVATE cede-library ${CMAKE_DL_LIBS})
 target_link_libraries(bench-opencl-submit PRIVATE cede-library OpenCL)
+
+add_executable(bench-captured native/captured.c native/opencl.c)
+target_link_libraries(bench-captured PRIVATE OpenCL)

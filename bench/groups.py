@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import board
+import captures
 import deadlines
 import enqueue
 import library
@@ -48,6 +49,7 @@ GROUPS = {
     "deadlines": Group(other_rows=deadlines.run),
     "board": Group(other_rows=board.run),
     "trace": Group(other_rows=tracing.run, slow=True),
+    "captures": Group(other_rows=captures.run, slow=True),
     "copies": Group([suites.COPIES], prepare=lambda rig, named: library.calibrate(rig), slow=True),
     "gpu": on_gpu([suites.PYTORCH], "torch", "torchvision", "transformers"),
     # After gpu, whose rows must not have the two further batch workers on their board.

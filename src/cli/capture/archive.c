@@ -40,6 +40,7 @@ void *cede_allocate(size_t count, size_t size_bytes)
 struct cede_packer *cede_packer_create(void)
 {
     struct cede_packer *packer = need(malloc(sizeof *packer));
+    packer->hasty_blob = packer->hasty_count = 0;
     packer->compressor = need(ZSTD_createCCtx());
     packer->decompressor = need(ZSTD_createDCtx());
     return packer;

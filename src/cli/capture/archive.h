@@ -40,6 +40,7 @@ uint32_t cede_block_checksum(const struct cede_block *block, const void *stored)
 struct cede_packer {
     ZSTD_CCtx *compressor;
     ZSTD_DCtx *decompressor;
+    uint32_t hasty_blob, hasty_count; /* how many more of its pieces get the quick level */
     char plain[CEDE_PIECE_BYTES];
     struct cede_block block;
     char stored[CEDE_STORED_BYTES_MAX];

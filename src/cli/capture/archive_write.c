@@ -8,7 +8,11 @@
 #include "cli/capture/archive.h"
 #include "cli/cli.h"
 
+/* Random floats shrink by 8% at LEVEL, for three times the work of storing them as they are. So a
+ * piece that keeps over 7/8 of its size is followed by some at a level with no entropy coding. */
 #define LEVEL 1
+#define HASTY_LEVEL (-8)
+#define HASTY_PIECES 31
 #define MODE 0600
 
 static bool append(struct cede_writer *writer, const void *data, size_t size_bytes)
@@ -44,8 +48,13 @@ bool cede_writer_open(struct cede_writer *writer_out, int dir_fd)
 bool cede_writer_add(struct cede_writer *writer, struct cede_packer *packer,
                      struct cede_block block, const void *data)
 {
-    size_t stored_bytes = ZSTD_compressCCtx(packer->compressor, packer->stored,
-                                            sizeof packer->stored, data, block.size_bytes, LEVEL);
+    bool hasty = packer->hasty_count && packer->hasty_blob == block.blob;
+    size_t stored_bytes =
+        ZSTD_compressCCtx(packer->compressor, packer->stored, sizeof packer->stored, data,
+                          block.size_bytes, hasty ? HASTY_LEVEL : LEVEL);
+    bool gained = stored_bytes < block.size_bytes - block.size_bytes / 8;
+    packer->hasty_count = gained ? 0 : hasty ? packer->hasty_count - 1 : HASTY_PIECES;
+    packer->hasty_blob = block.blob;
     if (ZSTD_isError(stored_bytes)) {
         errno = ENOMEM;
         return false;

@@ -54,6 +54,27 @@ static bool fail(struct session *session)
     return false;
 }
 
+static bool receive(struct session *session, struct cede_wire_request *request_out)
+{
+    if (recv(session->fd, request_out, sizeof *request_out, 0) != sizeof *request_out)
+        return false;
+    request_out->text[sizeof request_out->text - 1] = '\0';
+    return true;
+}
+
+static void reply(struct session *session, bool good, uint32_t slot, int fd)
+{
+    struct cede_wire_reply body = {!good, slot};
+    union cede_wire_descriptor descriptor = {
+        .header = {CMSG_LEN(sizeof fd), SOL_SOCKET, SCM_RIGHTS}};
+    memcpy(descriptor.space + CMSG_LEN(0), &fd, sizeof fd);
+    struct msghdr message = {.msg_iov = &(struct iovec){&body, sizeof body},
+                             .msg_iovlen = 1,
+                             .msg_control = fd < 0 ? NULL : &descriptor,
+                             .msg_controllen = fd < 0 ? 0 : sizeof descriptor};
+    sendmsg(session->fd, &message, MSG_NOSIGNAL);
+}
+
 static bool reopen(struct session *session, enum cede_scrutiny scrutiny)
 {
     cede_archive_close(&session->before);
@@ -109,7 +130,7 @@ static bool list_globals(struct session *session, uint32_t blob)
     return true;
 }
 
-static bool publish(struct session *session, const struct cede_manifest *manifest)
+static void publish(struct session *session, const struct cede_manifest *manifest)
 {
     char *whole = cede_name_stem(manifest->kernel);
     const char *kernel = !whole ? "" : strrchr(whole, ':') ? strrchr(whole, ':') + 1 : whole;
@@ -120,26 +141,31 @@ static bool publish(struct session *session, const struct cede_manifest *manifes
         session->over = true;
         cede_report_captured(session->label, out_dir, name, manifest->memory_bytes,
                              session->writer.size_bytes);
+    } else {
+        fail(session);
     }
-    bool published = name || fail(session);
     free(name);
     free(stem);
     free(whole);
-    return published;
 }
 
-/* What replay would not open is not kept. */
-static bool finish(struct session *session)
+/* What replay would not open is not kept. The program goes on while its capture gets to the disk,
+ * but only one capture at a time is let that far, so that none pile up and they appear in order. */
+static void finish(struct session *session, uint32_t slot)
 {
-    if (!cede_writer_end(&session->writer))
-        return fail(session);
-    if (!reopen(session, CEDE_ARCHIVE_LAYOUT))
-        return false;
-    struct cede_manifest manifest;
-    const char *fault = cede_manifest_load(&manifest, &session->before);
-    bool published = fault ? refuse(session, fault) : publish(session, &manifest);
+    static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+    struct cede_manifest manifest = {0};
+    bool whole = !session->over && (cede_writer_end(&session->writer) || fail(session)) &&
+                 reopen(session, CEDE_ARCHIVE_LAYOUT);
+    const char *fault = whole ? cede_manifest_load(&manifest, &session->before) : NULL;
+    if (fault)
+        whole = refuse(session, fault);
+    pthread_mutex_lock(&turn);
+    reply(session, whole, slot, -1);
+    if (whole)
+        publish(session, &manifest);
+    pthread_mutex_unlock(&turn);
     cede_manifest_finish(&manifest);
-    return published;
 }
 
 static bool handle(struct session *session, struct cede_packer *packer,
@@ -153,32 +179,9 @@ static bool handle(struct session *session, struct cede_packer *packer,
         return reopen(session, CEDE_ARCHIVE_UNFINISHED) && list_globals(session, request->blob);
     case CEDE_WIRE_RAN:
         return reopen(session, CEDE_ARCHIVE_UNFINISHED);
-    case CEDE_WIRE_FINISH:
-        return finish(session);
     default:
         return refuse(session, request->text);
     }
-}
-
-static bool receive(struct session *session, struct cede_wire_request *request_out)
-{
-    if (recv(session->fd, request_out, sizeof *request_out, 0) != sizeof *request_out)
-        return false;
-    request_out->text[sizeof request_out->text - 1] = '\0';
-    return true;
-}
-
-static void reply(struct session *session, bool good, uint32_t slot, int fd)
-{
-    struct cede_wire_reply body = {!good, slot};
-    union cede_wire_descriptor descriptor = {
-        .header = {CMSG_LEN(sizeof fd), SOL_SOCKET, SCM_RIGHTS}};
-    memcpy(descriptor.space + CMSG_LEN(0), &fd, sizeof fd);
-    struct msghdr message = {.msg_iov = &(struct iovec){&body, sizeof body},
-                             .msg_iovlen = 1,
-                             .msg_control = fd < 0 ? NULL : &descriptor,
-                             .msg_controllen = fd < 0 ? 0 : sizeof descriptor};
-    sendmsg(session->fd, &message, MSG_NOSIGNAL);
 }
 
 /* Serves requests until the last, or if `alone` until one shows that more threads would help. */
@@ -191,9 +194,11 @@ static bool serve(struct session *session, bool alone)
            (open = receive(session, &request))) {
         bool is_piece = request.kind == CEDE_WIRE_PIECE || request.kind == CEDE_WIRE_AFTER;
         (is_piece ? pthread_rwlock_rdlock : pthread_rwlock_wrlock)(&session->lock);
-        bool good = !session->over && handle(session, packer, &request);
+        if (request.kind == CEDE_WIRE_FINISH)
+            finish(session, request.slot);
+        else
+            reply(session, !session->over && handle(session, packer, &request), request.slot, -1);
         pthread_rwlock_unlock(&session->lock);
-        reply(session, good, request.slot, -1);
     }
     cede_packer_destroy(packer);
     return open;
