@@ -41,7 +41,8 @@ struct cede_module *cede_module_load_begin(const struct cede_module_load *load)
     if (!is_on())
         return NULL;
     CEDE_SHIELD();
-    struct cede_module *module = calloc(1, sizeof(struct kept));
+    struct kept *kept = calloc(1, sizeof *kept);
+    struct cede_module *module = kept ? &kept->module : NULL;
     for (unsigned i = 0; module && load->jit && load->jit_values && i < load->jit_count; i++)
         if (cede_jit_option_shapes_code(load->jit[i]) && module->jit_count < CEDE_JIT_OPTIONS_MAX)
             module->jit[module->jit_count++] =
@@ -59,7 +60,7 @@ static bool is_preserved(const struct cede_module_load *load)
 
 static bool keep_copy(struct kept *kept, const void *image, size_t size_bytes)
 {
-    kept->copy = malloc(size_bytes);
+    kept->copy = size_bytes ? malloc(size_bytes) : NULL;
     kept->module.image = kept->copy ? memcpy(kept->copy, image, size_bytes) : NULL;
     kept->module.size_bytes = size_bytes;
     return kept->copy;

@@ -177,7 +177,7 @@ def test_only_what_changed_is_stored_twice(board):
 def test_what_cannot_be_captured_is_reported_and_runs(board):
     directory, result = capture(board, "opencl", "build invalid behind=200 saxpy show")
     assert float(result.stdout) == y_after(201)[4]
-    lines = result.stderr.splitlines()
+    lines = [line for line in result.stderr.splitlines() if "capture" in line]
     assert "launch 0, saxpy: the driver refused it" in lines[0]
     assert all("behind a user event" in line for line in lines[1:20])
     assert len(lines) == 22 and "201 could not be captured" in lines[-1]
@@ -205,6 +205,12 @@ def test_an_edited_kernel_that_differs(board, tmp_path):
     assert load_npy(exported / "y.after.npy")[2] == y_after(1)
     assert load_npy(exported / "y.replayed.npy")[2][700] == 1575.625
     assert (exported / "kernel.cl").read_bytes() == Capture(SAXPY).code("source")
+
+
+def test_an_input_that_an_edited_kernel_spoils_is_restored(board, tmp_path, small_source):
+    spoiler = edited(small_source, tmp_path, "SHIFT;", "SHIFT; ((global float *)x)[i] += 1e-3f;")
+    (report,) = reports(board, SAXPY, "--with", spoiler, "--tolerance=1.1e-3", "--repeat=3")
+    assert report["result"] == "close"
 
 
 def test_no_tolerance_covers_a_nan_or_an_integer(board, tmp_path):

@@ -56,7 +56,7 @@ static const struct cede_option options[] = {
     CEDE_FILTER_OPTIONS,
     {"wait", 0, "TIME",
      "How long to wait for a launch, and for the work ahead of it. The default is 30s.", &patience},
-    {NULL},
+    {0},
 };
 
 CEDE_COMMAND(capture) = {

@@ -52,14 +52,35 @@ static bool compare_span(const struct cede_span *span, double tolerance, uint64_
 static json_t *describe(const struct cede_span *span, const struct tally *tally)
 {
     size_t element_bytes = span->element ? span->element->size_bytes : 1;
+    uint64_t first_byte = tally->first * element_bytes;
     bool has_error = span->element && span->element->real && isfinite(tally->largest_error);
     return json_pack("{ss ss? sI sI sI sI ss ss so}", "name", span->name, "type",
                      span->element ? span->element->name : NULL, "elements",
                      (json_int_t)(span->size_bytes / element_bytes), "differing",
                      (json_int_t)tally->count, "first", (json_int_t)tally->first, "first_byte",
-                     (json_int_t)(tally->first * element_bytes), "captured", tally->captured.text,
+                     (json_int_t)first_byte, "captured", tally->captured.text,
                      "replayed", tally->replayed.text, "largest_error",
                      has_error ? json_real(tally->largest_error) : json_null());
+}
+
+/* Takes all the spans of one memory. Returns whether every byte is the same. */
+static bool compare_memory(struct cede_replay *replay, const struct cede_span *spans, size_t count,
+                           struct tally *tallies)
+{
+    const struct cede_memory *memory = &replay->manifest.memory[spans->memory];
+    bool identical = true;
+    for (uint32_t index = 0; index * CEDE_PIECE_BYTES < memory->size_bytes; index++) {
+        const char *replayed = cede_replay_piece(replay, spans->memory, index, CEDE_REPLAYED),
+                   *captured = cede_replay_piece(replay, spans->memory, index, CEDE_AFTER);
+        bool same = true;
+        for (size_t i = 0; i < count; i++)
+            same &= compare_span(&spans[i], replay->options->tolerance, index * CEDE_PIECE_BYTES,
+                                 replayed, captured, &tallies[i]);
+        replay->intact[spans->memory][index] =
+            same && !cede_archive_is_changed(&replay->archive, memory->blob, index);
+        identical &= same;
+    }
+    return identical;
 }
 
 json_t *cede_replay_compare(struct cede_replay *replay, bool *identical_out)
@@ -68,18 +89,9 @@ json_t *cede_replay_compare(struct cede_replay *replay, bool *identical_out)
     struct tally *tallies = cede_allocate(replay->span_count, sizeof *tallies);
     *identical_out = true;
     for (size_t first = 0, end = 0; first < replay->span_count; first = end) {
-        size_t memory = spans[first].memory;
-        while (end < replay->span_count && spans[end].memory == memory)
+        while (end < replay->span_count && spans[end].memory == spans[first].memory)
             end++;
-        for (uint32_t index = 0;
-             index * CEDE_PIECE_BYTES < replay->manifest.memory[memory].size_bytes; index++) {
-            const char *replayed = cede_replay_piece(replay, memory, index, CEDE_REPLAYED),
-                       *captured = cede_replay_piece(replay, memory, index, CEDE_AFTER);
-            for (size_t i = first; i < end; i++)
-                *identical_out &=
-                    compare_span(&spans[i], replay->options->tolerance, index * CEDE_PIECE_BYTES,
-                                 replayed, captured, &tallies[i]);
-        }
+        *identical_out &= compare_memory(replay, &spans[first], end - first, &tallies[first]);
     }
     json_t *differences = json_array();
     for (size_t i = 0; i < replay->span_count; i++)

@@ -104,6 +104,8 @@ void cede_replay_restore(struct cede_replay *replay)
         if (!memory->blob || !is_on_device(replay, i))
             continue;
         for (uint32_t index = 0; index * CEDE_PIECE_BYTES < memory->size_bytes; index++) {
+            if (replay->intact[i][index])
+                continue;
             size_t size_bytes = piece_bytes(memory, index);
             cede_replay_piece(replay, i, index, CEDE_BEFORE);
             move_pointers(replay->forward, replay->packer->plain, size_bytes, CEDE_STRIDE_MEMORY);

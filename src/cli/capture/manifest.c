@@ -125,11 +125,8 @@ static void read_memory(struct reader *reader, struct cede_manifest *manifest, s
 
     /* Blobs rise, so that none stands for the bytes of two. */
     memory->blob = number(reader, "blob", UINT32_MAX);
-    size_t earlier = index;
-    while (earlier && !manifest->memory[earlier - 1].blob)
-        earlier--;
-    expect(reader, "blob",
-           memory->blob > (earlier ? manifest->memory[earlier - 1].blob : CEDE_MANIFEST_BLOB));
+    expect(reader, "blob", memory->blob > manifest->last_memory_blob);
+    manifest->last_memory_blob = memory->blob;
     expect(reader, "size", memory->size_bytes == cede_archive_blob_bytes(archive, memory->blob));
     manifest->memory_bytes += memory->size_bytes;
     if (memory->kind == CEDE_MEMORY_GLOBAL)

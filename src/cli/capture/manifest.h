@@ -74,6 +74,7 @@ struct cede_manifest {
     size_t argument_count, memory_count, attribute_count;
     struct cede_extents addressed; /* the memory that has an address; values are its indexes */
     uint64_t memory_bytes;
+    uint32_t last_memory_blob;
 };
 
 /* Returns NULL, or what is wrong. Call finish either way. */

@@ -78,6 +78,10 @@ static void open_capture(struct cede_replay *replay)
     replay->packer = cede_packer_create();
     replay->piece = cede_allocate(1, CEDE_PIECE_BYTES);
     replay->addresses = cede_allocate(replay->manifest.memory_count, sizeof *replay->addresses);
+    replay->intact = cede_allocate(replay->manifest.memory_count, sizeof *replay->intact);
+    for (size_t i = 0; i < replay->manifest.memory_count; i++)
+        replay->intact[i] = cede_allocate(
+            replay->manifest.memory[i].size_bytes / CEDE_PIECE_BYTES + 1, sizeof(bool));
 }
 
 static char *shape_text(const struct cede_manifest *manifest, const uint64_t *sizes)

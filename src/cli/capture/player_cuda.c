@@ -208,7 +208,7 @@ static void configure(const struct cede_replay *replay)
 /* Addresses are reserved first, before the module's own memory can take any. */
 static void open_player(struct cede_replay *replay)
 {
-    size_t granule_bytes;
+    size_t granule_bytes = 0;
     open_device(replay);
     CALL_OPTIONAL(cuMemGetAllocationGranularity, &granule_bytes, &properties,
                   MEM_ALLOC_GRANULARITY_MINIMUM);

@@ -88,7 +88,7 @@ static bool store(struct session *session, struct cede_packer *packer,
     if (request->slot >= CEDE_WIRE_SLOTS || request->size_bytes > CEDE_PIECE_BYTES)
         return refuse(session, "the program sent a malformed request");
     const char *data = session->shared + request->slot * CEDE_PIECE_BYTES;
-    uint64_t done_bytes = session->done_bytes += request->size_bytes;
+    uint64_t done_bytes = atomic_fetch_add(&session->done_bytes, request->size_bytes);
     cede_report_progress(session->label, done_bytes, request->total_bytes);
 
     bool after = request->kind == CEDE_WIRE_AFTER;

@@ -197,7 +197,7 @@ static const struct cede_option options[] = {
      "Its index or a part of its name. The default is one like the captured one, else the first.",
      &chosen.device},
     {"no-run", 0, NULL, "Check, describe and export it, but run none of its code.", &no_run},
-    {NULL},
+    {0},
 };
 
 CEDE_COMMAND(replay) = {

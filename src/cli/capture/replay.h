@@ -42,6 +42,7 @@ struct cede_replay {
     /* From captured addresses to present ones, and back. Empty if all are the same. */
     struct cede_extents forward, backward;
     char *piece;
+    bool **intact; /* by memory and piece: it is known to be on the device as it was before */
 
     struct cede_span *spans; /* by memory, then by offset */
     size_t span_count;
@@ -92,6 +93,7 @@ void cede_replay_place(struct cede_replay *replay, enum cede_memory_kind kind,
 /* Once every address is known, adjusts the arguments for the memory that has moved. */
 void cede_replay_relocate(struct cede_replay *replay);
 
+/* Writes every piece that is not intact. */
 void cede_replay_restore(struct cede_replay *replay);
 
 /* A piece of memory, with pointers as they were captured. What the device has stays valid until the

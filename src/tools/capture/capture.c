@@ -73,7 +73,7 @@ static bool wait_for_queue(struct cede_draft *draft, bool launched)
 static void end_capture(void)
 {
     cede_draft_finish(current);
-    cede_turnstile_leave(current->record->queue, true);
+    cede_turnstile_leave(current->record, true);
     free(current);
     current = NULL;
 }
@@ -85,7 +85,7 @@ static bool begin_capture(const struct cede_record *record, uint64_t number)
         cede_log("cannot capture %s: " CEDE_NO_MEMORY, record->name);
         return false;
     }
-    cede_turnstile_enter(record->queue, true);
+    cede_turnstile_enter(record, true);
     bool begun = cede_draft_init(current, record, number, dir) && wait_for_queue(current, false) &&
                  current->source->describe(current) && cede_draft_store_memory(current, false);
     if (!begun)
@@ -110,7 +110,7 @@ static bool before(const struct cede_record *record, void *data)
     }
     if (chosen)
         return begin_capture(record, number);
-    cede_turnstile_enter(record->queue, false);
+    cede_turnstile_enter(record, false);
     return true;
 }
 
@@ -118,7 +118,7 @@ static void after(const struct cede_record *record, void *data)
 {
     (void)data;
     if (!current) {
-        cede_turnstile_leave(record->queue, false);
+        cede_turnstile_leave(record, false);
         return;
     }
     CEDE_SHIELD();

@@ -5,6 +5,7 @@
 #include "device/cuda/optional.h"
 #include "launch/allocations.h"
 #include "launch/modules.h"
+#include "sched/cuda.h"
 #include "tools/capture/draft.h"
 
 #define ADDRESS_MIN (UINT64_C(1) << 16)
@@ -20,15 +21,23 @@ struct state {
     CUevent mark;
 };
 
-static void leave(const struct cede_cuda_visit *visit)
+struct visit {
+    bool drains;
+    struct cede_cuda_visit context;
+};
+
+static void leave(const struct visit *visit)
 {
-    cede_cuda_leave(*visit);
+    cede_cuda_leave(visit->context);
+    cede_cuda_drain_end(visit->drains);
 }
 
-/* For the rest of the block. */
-#define VISIT(draft)                                                       \
-    struct cede_cuda_visit visit __attribute__((cleanup(leave), unused)) = \
-        cede_cuda_enter((draft)->record->context)
+/* For the rest of the block. Asking about code may load it, which waits for the whole context. */
+#define VISIT(draft) VISIT_(draft, false)
+#define VISIT_CODE(draft) VISIT_(draft, cede_cuda_drain_begin())
+#define VISIT_(draft, drains)                                      \
+    struct visit visit __attribute__((cleanup(leave), unused)) = { \
+        drains, cede_cuda_enter((draft)->record->context)}
 
 static bool check(struct cede_draft *draft, const char *call, CUresult result)
 {
@@ -51,7 +60,7 @@ static bool open_stream(struct cede_draft *draft)
     }
     if (!state->module)
         return cede_draft_give_up(draft, "its code was not loaded by a cuModule or cuLibrary call");
-    VISIT(draft);
+    VISIT_CODE(draft);
     state->function = record->kernel;
     return (!is_kernel || TRY_OPTIONAL(cuKernelGetFunction, &state->function, record->kernel)) &&
            TRY(cuStreamCreate, &state->stream, CU_STREAM_NON_BLOCKING) &&
@@ -194,7 +203,7 @@ static bool describe(struct cede_draft *draft)
 {
     struct state *state = draft->state;
     const struct cede_record *record = draft->record;
-    VISIT(draft);
+    VISIT_CODE(draft);
     put_attributes(draft);
     cede_put_number(draft->members.file, "shared_bytes", record->shared_bytes);
     fprintf(draft->members.file, "\"cooperative\":%s,\"packed\":%s,",

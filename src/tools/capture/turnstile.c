@@ -3,14 +3,16 @@
 #include "base/table.h"
 #include "base/thread.h"
 
-/* A call that is inside for longer is a blocking one, whose command is in the queue already. */
-#define INSIDE_PATIENCE_NS (250 * CEDE_MS)
+/* How long a capture waits for the calls that are inside. A blocking one may be waiting for the
+ * launching thread, and by then its command is in the queue. */
+#define BRIEF_PATIENCE_NS (10 * CEDE_S)
+#define BLOCKING_PATIENCE_NS (250 * CEDE_MS)
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed;
 static struct turnstile {
     const void *closed_for;
-    unsigned inside;
+    unsigned brief, blocking;
 } turnstiles[1 << CEDE_TABLE_BITS];
 
 static void enter_child(void)
@@ -27,34 +29,51 @@ static void start(void)
     pthread_atfork(NULL, NULL, enter_child);
 }
 
-void cede_turnstile_enter(const void *queue, bool alone)
+static struct turnstile *turnstile_of(const struct cede_record *record)
+{
+    return &turnstiles[cede_table_bucket((uintptr_t)record->queue)];
+}
+
+static unsigned *count_of(const struct cede_record *record)
+{
+    struct turnstile *turnstile = turnstile_of(record);
+    return record->flags & CEDE_RECORD_BLOCKING ? &turnstile->blocking : &turnstile->brief;
+}
+
+static void wait_for_none(const unsigned *count, uint64_t patience_ns)
+{
+    uint64_t deadline_ns = cede_deadline_ns(patience_ns);
+    while (*count && cede_cond_wait_until(&changed, &lock, deadline_ns))
+        continue;
+}
+
+void cede_turnstile_enter(const struct cede_record *record, bool alone)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    struct turnstile *turnstile = &turnstiles[cede_table_bucket((uintptr_t)queue)];
+    struct turnstile *turnstile = turnstile_of(record);
     pthread_once(&once, start);
     pthread_mutex_lock(&lock);
-    while (turnstile->closed_for && (alone || turnstile->closed_for == queue))
+    while (turnstile->closed_for && (alone || turnstile->closed_for == record->queue))
         cede_cond_wait_until(&changed, &lock, CEDE_NEVER);
     if (alone) {
-        turnstile->closed_for = queue;
-        uint64_t deadline_ns = cede_deadline_ns(INSIDE_PATIENCE_NS);
-        while (turnstile->inside && cede_cond_wait_until(&changed, &lock, deadline_ns))
-            continue;
+        turnstile->closed_for = record->queue;
+        wait_for_none(&turnstile->brief, BRIEF_PATIENCE_NS);
+        wait_for_none(&turnstile->blocking, BLOCKING_PATIENCE_NS);
     } else {
-        turnstile->inside++;
+        ++*count_of(record);
     }
     pthread_mutex_unlock(&lock);
 }
 
-void cede_turnstile_leave(const void *queue, bool alone)
+void cede_turnstile_leave(const struct cede_record *record, bool alone)
 {
-    struct turnstile *turnstile = &turnstiles[cede_table_bucket((uintptr_t)queue)];
+    struct turnstile *turnstile = turnstile_of(record);
     pthread_mutex_lock(&lock);
     if (turnstile->closed_for)
         pthread_cond_broadcast(&changed);
     if (alone)
         turnstile->closed_for = NULL;
     else
-        turnstile->inside--;
+        --*count_of(record);
     pthread_mutex_unlock(&lock);
 }

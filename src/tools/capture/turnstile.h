@@ -3,10 +3,10 @@
 #ifndef CEDE_TOOLS_CAPTURE_TURNSTILE_H
 #define CEDE_TOOLS_CAPTURE_TURNSTILE_H
 
-#include <stdbool.h>
+#include <cede/record.h>
 
 /* Bracket the driver's call for each command. Enter blocks while another thread is in alone. */
-void cede_turnstile_enter(const void *queue, bool alone);
-void cede_turnstile_leave(const void *queue, bool alone);
+void cede_turnstile_enter(const struct cede_record *record, bool alone);
+void cede_turnstile_leave(const struct cede_record *record, bool alone);
 
 #endif
