@@ -30,11 +30,9 @@ def round_trip(board, directory, command, *flags, env=None):
 
 @needs_opencl
 @needs("clblast-tests")
-@needs("python3-pyopencl")
 def test_clblast(board, tmp_path):
-    command = [DEBIAN_PYTHON, HERE.parent / "outside/gemm.py"]
-    kernels = round_trip(board, tmp_path, command, "--kernel=Xgemm*", env=POCL)
-    assert kernels == ["XgemmDirectTN", "Xgemm"]
+    kernels = round_trip(board, tmp_path, ["clblast_test_xdot", "-q"], "--launch=0:4")
+    assert kernels == ["Xdot", "XdotEpilogue"] * 2
 
 
 @needs_opencl

@@ -58,8 +58,8 @@ static json_t *describe(const struct cede_span *span, const struct tally *tally)
                      span->element ? span->element->name : NULL, "elements",
                      (json_int_t)(span->size_bytes / element_bytes), "differing",
                      (json_int_t)tally->count, "first", (json_int_t)tally->first, "first_byte",
-                     (json_int_t)first_byte, "captured", tally->captured.text,
-                     "replayed", tally->replayed.text, "largest_error",
+                     (json_int_t)first_byte, "captured", tally->captured.text, "replayed",
+                     tally->replayed.text, "largest_error",
                      has_error ? json_real(tally->largest_error) : json_null());
 }
 

@@ -93,19 +93,29 @@ static bool begin_capture(const struct cede_record *record, uint64_t number)
     return begun;
 }
 
+/* These do not pass the turnstile either: the thread is inside already. */
+static const char *obstacle_of(const struct cede_record *record)
+{
+    if (record->flags & CEDE_RECORD_IN_GRAPH)
+        return "it was recorded into a CUDA graph, and runs as a part of that; run the program "
+               "without graphs";
+    return current ? "it is launched from inside another launch" : NULL;
+}
+
 static bool before(const struct cede_record *record, void *data)
 {
     (void)data;
     uint64_t number;
-    if (record->kind == CEDE_RECORD_WAIT)
+    if (record->kind == CEDE_RECORD_WAIT) {
         stalls.count = 0;
-    if (record->kind == CEDE_RECORD_WAIT || record->kind == CEDE_RECORD_GRAPH)
         return false;
+    }
     CEDE_SHIELD();
     bool chosen = record->kind == CEDE_RECORD_KERNEL && cede_filter_passes(record, &number);
-    if (current) { /* the driver has run one of the program's callbacks */
+    const char *obstacle = obstacle_of(record);
+    if (obstacle) {
         if (chosen)
-            cede_log("cannot capture %s: it is launched from inside another launch", record->name);
+            cede_draft_refuse(record, number, dir, obstacle);
         return false;
     }
     if (chosen)
@@ -117,12 +127,11 @@ static bool before(const struct cede_record *record, void *data)
 static void after(const struct cede_record *record, void *data)
 {
     (void)data;
-    if (!current) {
+    if (!current || current->record != record) {
         cede_turnstile_leave(record, false);
         return;
     }
     CEDE_SHIELD();
-    current->record = record;
     if (record->result)
         cede_draft_give_up(current, "the driver refused it, with error %d", record->result);
     else if (wait_for_queue(current, true) && cede_draft_store_memory(current, true))

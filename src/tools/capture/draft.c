@@ -158,25 +158,37 @@ static void describe_launch(struct cede_draft *draft, uint64_t number)
     put_triple(file, "offset", record->offset);
 }
 
-bool cede_draft_init(struct cede_draft *draft_out, const struct cede_record *record,
-                     uint64_t number, const char *dir)
+static bool open_link(struct cede_link *link_out, const struct cede_record *record, uint64_t number,
+                      const char *dir)
 {
     char label[CEDE_WIRE_TEXT_BYTES];
     snprintf(label, sizeof label, "launch %" PRIu64 ", %.100s", number, record->name);
-    *draft_out = (struct cede_draft){
-        .record = record,
-        .source = record->device->api == CEDE_API_CUDA ? &cede_cuda_source : &cede_opencl_source};
-    if (!cede_link_open(&draft_out->link, dir, label))
+    return cede_link_open(link_out, dir, label);
+}
+
+void cede_draft_refuse(const struct cede_record *record, uint64_t number, const char *dir,
+                       const char *why)
+{
+    struct cede_link link;
+    if (open_link(&link, record, number, dir))
+        cede_link_ask(&link, CEDE_WIRE_GIVE_UP, 0, why);
+    cede_link_close(&link);
+}
+
+bool cede_draft_init(struct cede_draft *draft_out, const struct cede_record *record,
+                     uint64_t number, const char *dir)
+{
+    bool is_cuda = record->device->api == CEDE_API_CUDA;
+    *draft_out =
+        (struct cede_draft){record, .source = is_cuda ? &cede_cuda_source : &cede_opencl_source};
+    if (!open_link(&draft_out->link, record, number, dir))
         return false;
-    if (record->flags & CEDE_RECORD_IN_GRAPH)
-        return cede_draft_give_up(draft_out,
-                                  "it was recorded into a CUDA graph, and runs as a part "
-                                  "of that; run the program without graphs");
+    if (!record->kernel)
+        return cede_draft_give_up(draft_out, "it is a function of the host's, or no kernel at all");
     if (!(record->flags & CEDE_RECORD_HAS_ARGS))
         return cede_draft_give_up(
-            draft_out, draft_out->source == &cede_cuda_source
-                           ? "the driver does not describe its arguments; that needs CUDA 12.4"
-                           : "not all of its arguments are set");
+            draft_out, is_cuda ? "the driver does not describe its arguments; that needs CUDA 12.4"
+                               : "not all of its arguments are set");
     if (!open_sheet(&draft_out->members) || !open_sheet(&draft_out->arguments) ||
         !open_sheet(&draft_out->memory) ||
         !(draft_out->state = calloc(1, draft_out->source->state_bytes)))

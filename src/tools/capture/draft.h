@@ -90,6 +90,10 @@ bool cede_draft_follow(struct cede_draft *draft, const void *data, size_t size_b
 /* Stores every region as it now is, and the first time those that they lead to. */
 bool cede_draft_store_memory(struct cede_draft *draft, bool launched);
 
+/* Reports a launch that needs no draft to be turned down. */
+void cede_draft_refuse(const struct cede_record *record, uint64_t number, const char *dir,
+                       const char *why);
+
 /* Call finish whatever init returns. */
 bool cede_draft_init(struct cede_draft *draft_out, const struct cede_record *record,
                      uint64_t number, const char *dir);
