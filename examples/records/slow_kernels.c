@@ -1,6 +1,6 @@
 /* A plug-in that reports each kernel that takes longer than SLOW_US microseconds, 1000 by default.
  *
- *     cc -shared -fPIC slow_kernels.c $(pkg-config --cflags --libs cede) -o slow_kernels.so
+ *     cc -shared -fPIC slow_kernels.c $(pkg-config --cflags cede) -o slow_kernels.so
  *     cede run --plugin ./slow_kernels.so -- python train.py
  */
 #include <cede/record.h>

@@ -17,4 +17,3 @@ set_target_properties(traced-cuda PROPERTIES
 add_library(record-watcher MODULE watcher.c)
 add_library(record-example MODULE ${PROJECT_SOURCE_DIR}/examples/records/slow_kernels.c)
 target_link_libraries(record-watcher PRIVATE cede-library)
-target_link_libraries(record-example PRIVATE cede-library)
