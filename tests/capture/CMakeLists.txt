@@ -15,5 +15,8 @@ add_library(capture-obstacles MODULE obstacles.c)
 
 set(reader archive.c archive_read.c globals.c manifest.c)
 list(TRANSFORM reader PREPEND ${PROJECT_SOURCE_DIR}/src/cli/capture/)
-add_executable(capture-reader reader.c ${reader})
-target_link_libraries(capture-reader PRIVATE cede-core PkgConfig::READER_LIBRARIES)
+add_library(capture-reading OBJECT ${reader})
+target_link_libraries(capture-reading PUBLIC cede-core PkgConfig::READER_LIBRARIES)
+set_target_properties(capture-reading PROPERTIES EXPORT_COMPILE_COMMANDS OFF) # linted once is enough
+add_executable(capture-reader reader.c)
+target_link_libraries(capture-reader PRIVATE capture-reading)
