@@ -60,6 +60,9 @@ class Program(subprocess.Popen):
         assert line, f"{self.args} ended with {self.wait()}: {self.stderr.read().decode()}"
         return line.rstrip("\n")
 
+    def wait(self, timeout=PATIENCE_S):
+        return super().wait(timeout)
+
     def finish(self):
         """Closes its input and returns how it ended."""
         out, err = self.communicate(timeout=PATIENCE_S)

@@ -1,6 +1,6 @@
 /* A policy of your own: the job whose work has been taking the least time goes first.
  *
- *   cc -shared -fPIC shortest_first.c -o shortest_first.so $(pkg-config --cflags --libs cede)
+ *   cc -shared -fPIC shortest_first.c -o shortest_first.so $(pkg-config --cflags cede)
  *   cede policy --custom shortest
  *   cede run --plugin ./shortest_first.so -- PROGRAM */
 #include <cede/policy.h>

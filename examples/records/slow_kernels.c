@@ -25,7 +25,7 @@ static void timed(const struct cede_record *record, const struct cede_times *tim
     for (uint32_t i = 0; i < record->pointer_count; i++)
         size_bytes += record->pointers[i].size_bytes;
     fprintf(stderr,
-            "slow: launch %" PRIu64 ", %s, took %" PRIu64 " us; it points into %" PRIu64 " bytes\n",
+            "slow: record %" PRIu64 ", %s, took %" PRIu64 " us; it points into %" PRIu64 " bytes\n",
             record->id, record->name, times->duration_ns / 1000, size_bytes);
 }
 

@@ -1,4 +1,4 @@
-/* Policies of your own. Link with -lcede.
+/* Policies of your own. A program links with -lcede, and a plug-in with nothing.
  *
  * A policy says where one program stands. Every process works out its own standing and publishes
  * it, and all compare what is published, so they agree on who runs. cede itself applies pauses,

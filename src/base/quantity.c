@@ -83,7 +83,7 @@ bool cede_parse_duration(const char *text, uint64_t *span_ns_out)
                                         {"us usec \u00b5s \u03bcs ", CEDE_US},
                                         {"ms msec millisecond milliseconds ", CEDE_MS},
                                         {"s sec secs second seconds ", CEDE_S},
-                                        {"m min mins minute minutes ", 60 * CEDE_S},
+                                        {"min mins minute minutes ", 60 * CEDE_S},
                                         {"h hour hours ", 3600 * CEDE_S},
                                         {0}};
     return parse(text, units, span_ns_out);

@@ -50,7 +50,7 @@ static const char *parse_fraction(const char *text, uint32_t *ppm_out)
     uint64_t ppm = 0;
     if (!is_none(text) &&
         (!cede_parse_percentage(text, &ppm) || ppm < CEDE_WHOLE_PPM / 1000 || ppm > CEDE_WHOLE_PPM))
-        return "a percentage from 0.1% to 100%, such as 30%, or none";
+        return "from 0.1% to 100%, with its % sign, or none";
     *ppm_out = (uint32_t)ppm;
     return NULL;
 }
@@ -145,7 +145,8 @@ const struct cede_setting cede_setting_table[CEDE_SETTING_COUNT] = {
     {"CEDE_DIR", "dir", "DIR",
      "The board on which programs meet. The default is /dev/shm/cede-UID.", parse_dir},
     {"CEDE_PLUGIN", "plugin", "FILE",
-     "A shared library to load into the program, such as a policy of your own.", parse_plugin},
+     "A shared library to load into the program, such as a policy. It may be repeated.",
+     parse_plugin},
     {"CEDE_JOB", NULL, NULL, NULL, parse_job},
 };
 

@@ -41,7 +41,7 @@ struct cede_settings {
     char name[CEDE_NAME_BYTES];
     char dir[PATH_MAX];
     bool dir_is_default;
-    const char *plugin; /* borrowed from the environment; NULL if none */
+    const char *plugin; /* a list, with colons; borrowed from the environment; NULL if none */
 };
 
 struct cede_setting {

@@ -174,7 +174,8 @@ bool cede_control_change(struct cede_control *control, const char *target,
 
 static bool check_policy(struct cede_control *control, const char *name, bool is_custom)
 {
-    const struct cede_policy *policy = cede_policy_find(name);
+    const struct cede_policy *policy =
+        strcasecmp(name, "default") ? cede_policy_find(name) : cede_policy_at(0);
     if (!policy && !is_custom) {
         cede_control_refuse(control, CEDE_REFUSED_VALUE, "the policy is '%.200s'; expected ", name);
         for (size_t i = 0; (policy = cede_policy_at(i)); i++)

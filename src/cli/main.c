@@ -122,7 +122,11 @@ static bool set(const struct cede_setting *row, const char *text)
     const char *expected = row->parse(text, &scratch);
     if (expected)
         cede_log("--%s is '%.200s'; expected %s", row->flag, text, expected);
-    return !expected && setenv(row->variable, text, 1) == 0;
+    const char *before = row == cede_setting_find("plugin") ? getenv(row->variable) : NULL;
+    char *value = cede_cli_format("%s%s%s", before ? before : "", before ? ":" : "", text);
+    bool done = !expected && setenv(row->variable, value, 1) == 0;
+    free(value);
+    return done;
 }
 
 /* A command may be typed inside a job, whose settings are not meant for it. */
@@ -169,6 +173,7 @@ static int run_command(const struct cede_command *command, int argc, char **argv
 {
     struct grammar grammar = grammar_of(command);
     bool json = false;
+    int given[OWN_OPTIONS_MAX] = {0};
     for (int at = optind, option;
          (option = getopt_long(argc, argv, grammar.letters, grammar.options, NULL)) != -1;
          at = optind) {
@@ -185,9 +190,15 @@ static int run_command(const struct cede_command *command, int argc, char **argv
             return command->failure_status;
         }
         json |= option == OPTION_JSON;
-        EACH_OPTION (own, command)
-            if (option == code_of(command, own))
-                *own->value_out = own->placeholder ? optarg : "";
+        EACH_OPTION (own, command) {
+            if (option != code_of(command, own))
+                continue;
+            if (given[own - command->options]++) {
+                cede_log("--%s is given twice; see `cede %s --help`", own->flag, command->name);
+                return command->failure_status;
+            }
+            *own->value_out = own->placeholder ? optarg : "";
+        }
         if (option >= OPTION_SETTING && option < OPTION_OWN &&
             !set(&cede_setting_table[option - OPTION_SETTING], optarg))
             return command->failure_status;

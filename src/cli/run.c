@@ -1,3 +1,4 @@
+#include <elf.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -5,8 +6,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/fd.h"
 #include "base/text.h"
-#include "board/board.h"
+#include "board/orders.h"
 #include "cli/cli.h"
 #include "memory/caps.h"
 
@@ -60,22 +62,35 @@ static void prepend(const char *variable, const char *separators, const char *fi
     export(variable, list);
 }
 
-/* The hook goes in front of it next, and so provides the API that it calls. */
+/* The loader would only warn of a file that is no library, and run the program without it. */
 static bool install_plugin(const char *plugin)
 {
-    char path[PATH_MAX];
-    if (!plugin)
-        return true;
-    if (!realpath(plugin, path) || access(path, R_OK) != 0) {
+    char path[PATH_MAX], magic[SELFMAG];
+    FILE *file = realpath(plugin, path) ? fopen(path, "re") : NULL;
+    if (!file) {
         cede_log("cannot read the plug-in %.700s: %m", plugin);
         return false;
     }
-    if (strpbrk(path, ": ")) {
-        cede_log("the dynamic loader cannot preload %.700s: use a path without : or spaces", path);
+    bool is_elf = fread(magic, sizeof magic, 1, file) && !memcmp(magic, ELFMAG, sizeof magic);
+    fclose(file);
+    if (!is_elf || strpbrk(path, ": ")) {
+        cede_log("cannot load the plug-in %.700s: %s", path,
+                 is_elf ? "its path has a space or a colon" : "it is not a shared library");
         return false;
     }
     prepend("LD_PRELOAD", ": ", path);
-    return unsetenv("CEDE_PLUGIN") == 0;
+    return true;
+}
+
+/* The hook goes in front of them next, and so provides the API that they call. */
+static bool install_plugins(const char *plugins)
+{
+    char *list = cede_cli_format("%s", plugins ? plugins : ""), *rest = list;
+    bool installed = true;
+    for (const char *plugin; installed && (plugin = strsep(&rest, ":"));)
+        installed = !*plugin || install_plugin(plugin);
+    free(list);
+    return installed && unsetenv("CEDE_PLUGIN") == 0;
 }
 
 static bool install_hook(void)
@@ -112,6 +127,14 @@ static bool prepare_board(const struct cede_settings *settings)
     return usable;
 }
 
+static void warn_of_idle_deadline(const struct cede_settings *settings)
+{
+    int dir_fd = settings->terms.deadline_ns ? cede_board_open(settings) : -1;
+    if (dir_fd >= 0 && cede_policy_find(cede_orders_read_board(dir_fd).policy) == cede_policy_at(0))
+        cede_log("--deadline has no effect under the default policy; see `cede policy`");
+    cede_fd_close(&dir_fd);
+}
+
 int cede_cli_exec(const struct cede_settings *settings, char **program)
 {
     if (!program[0]) {
@@ -124,15 +147,22 @@ int cede_cli_exec(const struct cede_settings *settings, char **program)
     /* Caps, tools and plug-ins need the hook even where there is no scheduling. */
     bool hooked = prepare_board(settings) || getenv(CEDE_CAP_VARIABLE "1") ||
                   getenv("CEDE_TOOL_DIR") || settings->plugin;
-    if (hooked && !(install_plugin(settings->plugin) && install_hook()))
+    if (hooked && !(install_plugins(settings->plugin) && install_hook()))
         return STATUS_FAILED;
+    warn_of_idle_deadline(settings);
     /* A new job, also inside another. */
     export("CEDE_JOB", cede_cli_format("%d-%" PRIx64, getpid(), settings->job));
 
     execvp(program[0], program);
     int status = errno == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN;
     bool searched = status == STATUS_NOT_FOUND && !strchr(program[0], '/');
-    cede_log("cannot run '%s': %m%s", program[0], searched ? " (in PATH)" : "");
+    int error = errno;
+    bool uninterpreted = status == STATUS_NOT_FOUND && access(program[0], F_OK) == 0;
+    errno = error;
+    cede_log("cannot run '%s': %m%s", program[0],
+             searched        ? " (in PATH)"
+             : uninterpreted ? " (of its interpreter)"
+                             : "");
     return status;
 }
 

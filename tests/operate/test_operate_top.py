@@ -103,7 +103,7 @@ def test_keys_change_the_selected_job_wherever_it_moves(board, terminal):
 def test_any_size_shows_the_selection(board, terminal):
     for index in range(6):
         workers.start(board, name=f"job{index}", priority=-index, limit="90%", deadline="1s")
-    terminal.start()
+    terminal.start("LINES=24", "COLUMNS=80")
     terminal.expect("^>.* job0")
     terminal.press("End")
     for columns, lines in (40, 7), (1, 1), (200, 50), (7, 3), (30, 5), (80, 24):

@@ -8,4 +8,3 @@ foreach(topic invariants orders terms)
 endforeach()
 
 add_library(shortest-first MODULE ${PROJECT_SOURCE_DIR}/examples/c/shortest_first.c)
-target_link_libraries(shortest-first PRIVATE cede-library)

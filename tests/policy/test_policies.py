@@ -1,6 +1,7 @@
 """Each policy in real programs, switched while they run."""
 
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from cuda.cuda_harness import Puppet, driver_env, needs_test_driver
 from harness import BUILD, until
 from library.backends import BUILT, expect_held, start, tell
+from process.system import BYSTANDER
 
 POLICIES = [path.stem for path in (Path(__file__).parents[2] / "src/policy/builtin").glob("*.c")]
 PLUGIN = BUILD / "tests/policy/libshortest-first.so"
@@ -86,6 +88,12 @@ def test_a_plugin_brings_a_policy(board):
     expect(board, held=old, running=new)
 
 
+def test_plugins_add_up(board, tmp_path):
+    other = shutil.copy(PLUGIN, tmp_path)
+    result = board.cede("run", "--plugin", PLUGIN, "--plugin", other, "--", BYSTANDER)
+    assert "there is a policy of that name already" in result.stderr
+
+
 def test_a_program_without_the_boards_policy_says_so_and_runs(board):
     switch(board, "--custom", "shortest")
     result = Puppet(board, "open 0", "launch 5", "rest", level=2).program.finish()
@@ -99,7 +107,8 @@ def test_jobs_whose_ranks_wait_for_each_other_both_finish(board, policy):
     switch(board, policy)
     env = driver_env(devices=2)
     expected = Puppet(board, env=env).ask("ranks 0")
-    jobs = [Puppet(board, "made", env=env, share=each, deadline="20ms", level=2) for each in (3, 1)]
+    flags = {"level": 2, "deadline": "none" if policy == "priority" else "20ms"}
+    jobs = [Puppet(board, "made", env=env, share=each, **flags) for each in (3, 1)]
     for late_rank, job in enumerate(jobs):
         job.program.send(f"ranks {late_rank}")
     for job in jobs:

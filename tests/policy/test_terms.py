@@ -5,6 +5,7 @@ import pytest
 from cuda.cuda_harness import LEVELS, Puppet, driver_env, needs_test_driver
 from harness import until
 from opencl import actors
+from process.system import BYSTANDER
 
 
 def row(board, program):
@@ -99,7 +100,6 @@ def test_device_time_grows_only_with_work(board):
         ["--deadline=20"],
         ["--deadline=soon"],
         ["--limit=10%", "--reserve=20%"],
-        ["--plugin=/no/such/plugin.so"],
     ],
     ids=" ".join,
 )
@@ -107,3 +107,19 @@ def test_bad_terms_are_refused_by_name(board, flags):
     result = board.cede("run", *flags, "--", "echo", "ran")
     assert (result.returncode, result.stdout) == (125, "")
     assert flags[0][2:].split("=")[0] in result.stderr
+
+
+@pytest.mark.parametrize(("path", "why"), [("/no/such.so", "No such"), (__file__, "not a shared")])
+def test_a_plugin_that_cannot_load_stops_the_run(board, path, why):
+    result = board.cede("run", "--plugin", path, "--", "echo", "ran")
+    assert (result.returncode, result.stdout) == (125, "")
+    assert why in result.stderr
+
+
+def test_a_deadline_that_the_policy_ignores_is_pointed_out(board):
+    def complaint():
+        return board.cede("run", "--deadline=20ms", "--", BYSTANDER).stderr
+
+    assert "no effect" in complaint()
+    assert board.cede("policy", "deadline").returncode == 0
+    assert "no effect" not in complaint()

@@ -159,4 +159,4 @@ def test_subscribing_needs_cede_run(board):
 def test_the_example(board):
     command, plugin = program("opencl", "open add move finish"), BUILT / "librecord-example.so"
     result = board.start(*command, env={"SLOW_US": "0"}, plugin=plugin).finish()
-    assert re.fullmatch(r"slow: launch 0, add, took \d+ us; .* 1024 bytes\n", result.stderr)
+    assert re.fullmatch(r"slow: record 0, add, took \d+ us; .* 1024 bytes\n", result.stderr)

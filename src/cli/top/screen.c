@@ -47,6 +47,8 @@ bool cede_screen_open(void)
     };
     setlocale(LC_CTYPE, "");
     is_utf8 = !strcmp(nl_langinfo(CODESET), "UTF-8");
+    unsetenv("LINES"); /* or ncurses would keep that size, whatever the terminal's */
+    unsetenv("COLUMNS");
     if (!can_move_cursor() || !(screen = newterm(NULL, stdout, stdin)))
         return false;
     cbreak();

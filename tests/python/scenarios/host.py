@@ -1,7 +1,6 @@
 import asyncio
 import functools
 import os
-import signal
 import sys
 import threading
 import time
@@ -229,7 +228,6 @@ def _wait_for_ever():
     queue = cede.Queue.host()
     queue.suspend()
     queue.submit_callback(lambda: print("ran"))
-    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background shell ignores it
     threading.Timer(0.2, lambda: print("waiting", flush=True)).start()
     try:
         queue.wait()
