@@ -20,7 +20,7 @@ target_compile_options(cede-core PUBLIC -fvisibility=hidden -fno-plt)
 target_link_libraries(cede-core PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 
 # The API is in both libraries. Under `cede run` the preloaded copy is the one in use.
-sources(queue queue)
+sources(queue queue flow)
 list(FILTER queue EXCLUDE REGEX "/linked\\.c$")
 add_library(cede-queue OBJECT ${queue})
 target_link_libraries(cede-queue PRIVATE cede-core)

@@ -212,7 +212,8 @@ struct cede_task {
 /* In a task's initialiser in C: {.kernel = f, CEDE_ARGS(cede_read(a), cede_write(b))}. */
 #define CEDE_ARGS(...)                                   \
     .args = (const struct cede_task_arg[]){__VA_ARGS__}, \
-    .arg_count = sizeof((const struct cede_task_arg[]){__VA_ARGS__}) / sizeof(struct cede_task_arg)
+    .arg_count =                                         \
+        sizeof((const struct cede_task_arg[]){__VA_ARGS__}) / sizeof(struct cede_task_arg)
 
 /* Adds a task to the open batch. It blocks while the window is full. */
 CEDE_API cede_status cede_flow_submit(cede_flow flow, const struct cede_task *task);

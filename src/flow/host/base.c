@@ -1,0 +1,82 @@
+#include "flow/host/base.h"
+
+#include <sched.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+uint32_t cede_host_workers(const struct cede_flow_options *options)
+{
+    cpu_set_t cores;
+    if (options->workers)
+        return options->workers;
+    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? (uint32_t)CPU_COUNT(&cores)
+                                                           : CPU_SETSIZE;
+}
+
+cede_status cede_host_base_init(struct cede_host_base *base, const struct cede_executor_ops *ops,
+                                const struct cede_flow_options *options,
+                                struct cede_failure *failure)
+{
+    *base = (struct cede_host_base){
+        .executor = {.ops = ops,
+                     .workers = cede_host_workers(options),
+                     .queues = &base->queue,
+                     .queue_count = 1},
+        .failure = failure,
+    };
+    cede_status status = cede_queue_create_host(&base->queue);
+    if (status == CEDE_OK)
+        base->lane = cede_queue_find(base->queue)->lane;
+    return status;
+}
+
+void cede_host_base_finish(struct cede_host_base *base)
+{
+    cede_queue_destroy(base->queue);
+    if (base->arena)
+        munmap(base->arena, base->arena_bytes);
+}
+
+cede_status cede_host_reserve(struct cede_executor *executor, size_t size_bytes,
+                              uint64_t *address_out)
+{
+    struct cede_host_base *base = (struct cede_host_base *)executor;
+    void *arena =
+        mmap(NULL, size_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (arena == MAP_FAILED)
+        return cede_fail(CEDE_OUT_OF_RESOURCES, "there is no memory for an arena of %zu bytes",
+                         size_bytes);
+    base->arena = arena;
+    base->arena_bytes = size_bytes;
+    *address_out = (uintptr_t)arena;
+    return CEDE_OK;
+}
+
+cede_status cede_host_read(struct cede_executor *executor, uint64_t address, size_t row_bytes,
+                           size_t rows, size_t pitch_bytes, void *to)
+{
+    (void)executor;
+    for (size_t row = 0; row < rows; row++) {
+        char *target = (char *)to + row * row_bytes;
+        const char *source = (const char *)(uintptr_t)(address + row * pitch_bytes);
+        if (target != source)
+            memmove(target, source, row_bytes);
+    }
+    return CEDE_OK;
+}
+
+cede_status cede_host_run_block(const struct cede_op *op, uint64_t block)
+{
+    switch (op->kind) {
+    case CEDE_OP_KERNEL:
+        return ((cede_task_kernel *)op->kernel)(op->args, block);
+    case CEDE_OP_CALL:
+        return ((cede_task_call *)op->kernel)(op->args, NULL);
+    case CEDE_OP_MOVE:
+        memmove(op->args[0], op->args[1], *(const size_t *)op->args[2]);
+        return CEDE_OK;
+    default:
+        return CEDE_OK;
+    }
+}

@@ -1,0 +1,43 @@
+/* What the executors that run tasks on the host's own cores have in common. */
+#ifndef CEDE_FLOW_HOST_BASE_H
+#define CEDE_FLOW_HOST_BASE_H
+
+#include "flow/executor.h"
+
+struct cede_host_base {
+    struct cede_executor executor;
+    struct cede_failure *failure;
+    cede_queue queue; /* it runs nothing, but lends its lane */
+    struct cede_lane *lane;
+    void *arena;
+    size_t arena_bytes;
+};
+
+uint32_t cede_host_workers(const struct cede_flow_options *options);
+
+cede_status cede_host_base_init(struct cede_host_base *base, const struct cede_executor_ops *ops,
+                                const struct cede_flow_options *options,
+                                struct cede_failure *failure);
+void cede_host_base_finish(struct cede_host_base *base);
+
+/* Two of the executor's ops. */
+cede_status cede_host_reserve(struct cede_executor *executor, size_t size_bytes,
+                              uint64_t *address_out);
+cede_status cede_host_read(struct cede_executor *executor, uint64_t address, size_t row_bytes,
+                           size_t rows, size_t pitch_bytes, void *to);
+
+/* Only a kernel has more than one. */
+static inline uint64_t cede_host_blocks(const struct cede_op *op)
+{
+    return op->detail && op->kind == CEDE_OP_KERNEL ? op->detail->blocks : 1;
+}
+
+static inline void cede_host_give_way(struct cede_lane *lane)
+{
+    if (__builtin_expect(atomic_load_explicit(&lane->held, memory_order_relaxed), 0))
+        cede_lane_wait(lane, false);
+}
+
+cede_status cede_host_run_block(const struct cede_op *op, uint64_t block);
+
+#endif

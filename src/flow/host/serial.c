@@ -1,0 +1,82 @@
+/* The reference executor: the control thread runs each batch as it is sent, in order. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "flow/group.h"
+#include "flow/host/base.h"
+
+static cede_status run(struct cede_host_base *serial, const struct cede_op *op, uint64_t base)
+{
+    cede_status status = CEDE_OK;
+    if (op->detail && op->detail->await.group) {
+        cede_lane_end(serial->lane); /* the peer may be one that would give way */
+        status = cede_signal_await(&op->detail->await, base);
+        cede_lane_begin(serial->lane);
+    }
+    /* Blocks have no order, so one that fails does not stop the others. */
+    bool arrived = status == CEDE_OK;
+    char message[CEDE_MESSAGE_BYTES];
+    for (uint64_t block = 0; arrived && block < cede_host_blocks(op); block++) {
+        cede_host_give_way(serial->lane);
+        cede_status outcome = cede_host_run_block(op, block);
+        if (status == CEDE_OK && (status = outcome) != CEDE_OK)
+            snprintf(message, sizeof message, "%s", cede_last_error());
+    }
+    if (arrived && status != CEDE_OK)
+        return cede_fail(status, "%s", message);
+    if (status == CEDE_OK && op->detail && op->detail->post.group)
+        status = cede_signal_post(&op->detail->post, base);
+    return status;
+}
+
+static cede_status submit(struct cede_executor *executor, const struct cede_batch *batch)
+{
+    struct cede_host_base *serial = (struct cede_host_base *)executor;
+    const struct cede_failure *outer = cede_flow_inside;
+    cede_flow_inside = serial->failure;
+    cede_lane_begin(serial->lane);
+    for (uint32_t i = 0; i < batch->count; i++) {
+        if (cede_failure_cancels(serial->failure, batch, i))
+            continue;
+        cede_status status = run(serial, &batch->ops[i], batch->signal_base);
+        if (status != CEDE_OK)
+            cede_failure_note(serial->failure, batch, i, status);
+    }
+    cede_lane_end(serial->lane);
+    cede_flow_inside = outer;
+    return CEDE_OK;
+}
+
+static cede_status wait_for(struct cede_executor *executor, uint64_t end, uint64_t timeout_ns)
+{
+    (void)executor, (void)end, (void)timeout_ns;
+    return CEDE_OK;
+}
+
+static void destroy(struct cede_executor *executor)
+{
+    cede_host_base_finish((struct cede_host_base *)executor);
+    free(executor);
+}
+
+cede_status cede_executor_create_serial(const struct cede_flow_options *options,
+                                        struct cede_failure *failure,
+                                        struct cede_executor **executor_out)
+{
+    static const struct cede_executor_ops ops = {
+        .submit = submit,
+        .wait = wait_for,
+        .destroy = destroy,
+        .reserve = cede_host_reserve,
+        .read = cede_host_read,
+    };
+    struct cede_host_base *serial = malloc(sizeof *serial);
+    if (!serial)
+        return cede_fail(CEDE_OUT_OF_RESOURCES, "out of memory");
+    cede_status status = cede_host_base_init(serial, &ops, options, failure);
+    if (status == CEDE_OK)
+        *executor_out = &serial->executor;
+    else
+        free(serial);
+    return status;
+}

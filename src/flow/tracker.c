@@ -1,0 +1,313 @@
+#include "flow/tracker.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/hash.h"
+#include "flow/tuning.h"
+
+#define LINKS 11
+#define FIRST_CAPACITY 256
+
+struct cede_spot {
+    struct cede_shape shape;
+    uint64_t writer, reader; /* an id, and a place in `readers`; 0 for none */
+    uint32_t next_in_bucket;
+    uint32_t link_count; /* above LINKS, there are more than `links` holds */
+    uint32_t links[LINKS];
+
+    /* A treap by address. */
+    uint32_t children[2], rank;
+    uint64_t end, subtree_end;
+};
+
+/* The readers of all spots share a ring. */
+struct cede_reader {
+    uint64_t id, previous;
+};
+
+static uint32_t *bucket_of(const struct cede_tracker *tracker, const struct cede_shape *shape)
+{
+    uint64_t word = shape->address + (shape->size_bytes << 37) + (shape->rows << 53);
+    return &tracker->buckets[(word ^ word >> 9) * UINT64_C(0x9E3779B97F4A7C15) >> tracker->shift];
+}
+
+/* NULL once the ring has forgotten it, or it is below the floor. */
+static const struct cede_reader *reader_at(const struct cede_tracker *tracker, uint64_t place,
+                                           uint64_t floor)
+{
+    const struct cede_reader *reader = &tracker->readers[place & tracker->reader_mask];
+    return place && tracker->reader_count - place <= tracker->reader_mask && reader->id >= floor
+               ? reader
+               : NULL;
+}
+
+static bool is_live(const struct cede_tracker *tracker, const struct cede_spot *spot)
+{
+    return spot->writer >= tracker->horizon || reader_at(tracker, spot->reader, tracker->horizon);
+}
+
+static void measure(struct cede_spot *spots, uint32_t index)
+{
+    struct cede_spot *spot = &spots[index];
+    spot->subtree_end = MAX(
+        spot->end, MAX(spots[spot->children[0]].subtree_end, spots[spot->children[1]].subtree_end));
+}
+
+/* Returns the subtree's new root. */
+// NOLINTNEXTLINE(misc-no-recursion): as deep as the treap
+static uint32_t plant(struct cede_spot *spots, uint32_t root, uint32_t index)
+{
+    if (!root)
+        return index;
+    struct cede_spot *top = &spots[root];
+    bool side = spots[index].shape.address >= top->shape.address;
+    uint32_t child = top->children[side] = plant(spots, top->children[side], index);
+    top->subtree_end = MAX(top->subtree_end, spots[index].end);
+    if (spots[child].rank <= top->rank)
+        return root;
+    top->children[side] = spots[child].children[!side];
+    spots[child].children[!side] = root;
+    measure(spots, root);
+    measure(spots, child);
+    return child;
+}
+
+/* Appends to `found`, and returns the new count. */
+// NOLINTNEXTLINE(misc-no-recursion): as deep as the treap
+static uint32_t search(struct cede_tracker *tracker, uint32_t root, const struct cede_shape *shape,
+                       uint64_t end, uint32_t count)
+{
+    while (tracker->spots[root].subtree_end > shape->address) {
+        const struct cede_spot *spot = &tracker->spots[root];
+        count = search(tracker, spot->children[0], shape, end, count);
+        if (spot->shape.address >= end)
+            break;
+        if (spot->end > shape->address && cede_shapes_overlap(&spot->shape, shape)) {
+            tracker->found[count++] = root;
+            tracker->waste += !is_live(tracker, spot);
+        }
+        root = spot->children[1];
+    }
+    return count;
+}
+
+static uint32_t find_overlaps(struct cede_tracker *tracker, const struct cede_shape *shape)
+{
+    return search(tracker, tracker->root, shape, cede_shape_end(shape), 0);
+}
+
+static void link_to(struct cede_spot *spot, uint32_t index)
+{
+    if (spot->link_count < LINKS)
+        spot->links[spot->link_count] = index;
+    spot->link_count++;
+}
+
+static void hash_in(struct cede_tracker *tracker, uint32_t index)
+{
+    uint32_t *bucket = bucket_of(tracker, &tracker->spots[index].shape);
+    tracker->spots[index].next_in_bucket = *bucket;
+    *bucket = index;
+}
+
+static struct cede_spot *insert(struct cede_tracker *tracker, struct cede_shape shape)
+{
+    uint32_t index = tracker->spot_count++;
+    struct cede_spot *spot = &tracker->spots[index];
+    *spot = (struct cede_spot){.shape = shape, .rank = (uint32_t)cede_hash(0, index)};
+    spot->end = spot->subtree_end = cede_shape_end(&shape);
+    for (uint32_t i = find_overlaps(tracker, &shape); i--;) {
+        link_to(spot, tracker->found[i]);
+        link_to(&tracker->spots[tracker->found[i]], index);
+    }
+    tracker->root = plant(tracker->spots, tracker->root, index);
+    hash_in(tracker, index);
+    return spot;
+}
+
+/* Drops the spots that no edge can come of. */
+static void sweep(struct cede_tracker *tracker)
+{
+    uint32_t count = tracker->spot_count;
+    memset(tracker->buckets, 0, (size_t)2 * tracker->capacity * sizeof *tracker->buckets);
+    tracker->spot_count = 1;
+    tracker->root = 0;
+    for (uint32_t i = 1; i < count; i++) {
+        struct cede_spot old = tracker->spots[i];
+        if (is_live(tracker, &old)) {
+            struct cede_spot *spot = insert(tracker, old.shape);
+            spot->writer = old.writer;
+            spot->reader = old.reader;
+        }
+    }
+    tracker->sweep_count = MAX(CEDE_FLOW_SPOTS, 2 * tracker->spot_count);
+    tracker->waste = 0;
+}
+
+static bool grow_spots(struct cede_tracker *tracker, uint32_t capacity)
+{
+    struct cede_spot *spots = reallocarray(tracker->spots, capacity, sizeof *spots);
+    if (!spots)
+        return false;
+    tracker->spots = spots;
+    uint32_t *buckets = calloc((size_t)3 * capacity, sizeof *buckets);
+    if (!buckets)
+        return false;
+    free(tracker->buckets);
+    tracker->buckets = buckets;
+    tracker->found = buckets + (size_t)2 * capacity;
+    tracker->capacity = capacity;
+    tracker->shift = 63 - (uint32_t)__builtin_ctz(capacity);
+    for (uint32_t i = 1; i < tracker->spot_count; i++)
+        hash_in(tracker, i);
+    return true;
+}
+
+static bool is_wasteful(const struct cede_tracker *tracker)
+{
+    return tracker->waste > (uint64_t)CEDE_FLOW_WASTE * tracker->spot_count + tracker->capacity;
+}
+
+__attribute__((noinline)) static struct cede_spot *add_spot(struct cede_tracker *tracker,
+                                                            const struct cede_shape *shape)
+{
+    if (tracker->spot_count >= tracker->sweep_count || is_wasteful(tracker))
+        sweep(tracker);
+    if (tracker->spot_count == tracker->capacity && !grow_spots(tracker, 2 * tracker->capacity))
+        return NULL;
+    return insert(tracker, *shape);
+}
+
+__attribute__((noinline)) static bool grow_readers(struct cede_tracker *tracker)
+{
+    uint64_t old_mask = tracker->reader_mask, mask = 2 * old_mask + 1;
+    struct cede_reader *readers = calloc(mask + 1, sizeof *readers);
+    if (!readers)
+        return false;
+    for (uint64_t back = 0; back <= old_mask; back++) {
+        uint64_t place = tracker->reader_count - back;
+        readers[place & mask] = tracker->readers[place & old_mask];
+    }
+    free(tracker->readers);
+    tracker->readers = readers;
+    tracker->reader_mask = mask;
+    return true;
+}
+
+static inline void follow_spot(struct cede_tracker *tracker, const struct cede_spot *spot,
+                               unsigned access)
+{
+    const struct cede_reader *reader =
+        access & CEDE_WRITE ? reader_at(tracker, spot->reader, tracker->floor) : NULL;
+    if (!reader) /* the readers follow the writer already */
+        cede_tracker_follow(tracker, spot->writer);
+    for (; reader; reader = reader_at(tracker, reader->previous, tracker->floor))
+        cede_tracker_follow(tracker, reader->id);
+}
+
+__attribute__((noinline)) static void follow_overlaps(struct cede_tracker *tracker,
+                                                      struct cede_spot *spot, unsigned access)
+{
+    bool linked = spot->link_count <= LINKS;
+    uint32_t count = linked ? spot->link_count : find_overlaps(tracker, &spot->shape);
+    const uint32_t *others = linked ? spot->links : tracker->found;
+    bool supersedes = (access & (CEDE_WRITE | CEDE_TRACK_NO_RECORD)) == CEDE_WRITE;
+    for (uint32_t i = 0; i < count; i++) {
+        struct cede_spot *other = &tracker->spots[others[i]];
+        follow_spot(tracker, other, access);
+        if (supersedes && other->end <= spot->end && cede_shape_covers(&spot->shape, &other->shape))
+            other->writer = other->reader = 0;
+    }
+}
+
+static inline struct cede_spot *look_up(const struct cede_tracker *tracker,
+                                        const struct cede_shape *shape)
+{
+    for (uint32_t index = *bucket_of(tracker, shape); index;) {
+        struct cede_spot *spot = &tracker->spots[index];
+        if (spot->shape.address == shape->address && cede_shapes_congruent(&spot->shape, shape))
+            return spot;
+        index = spot->next_in_bucket;
+    }
+    return NULL;
+}
+
+uint64_t cede_tracker_writer(const struct cede_tracker *tracker, const struct cede_shape *shape)
+{
+    const struct cede_spot *spot = look_up(tracker, shape);
+    return spot ? spot->writer : 0;
+}
+
+bool cede_tracker_access(struct cede_tracker *tracker, const struct cede_shape *shape,
+                         unsigned access)
+{
+    struct cede_spot *spot = look_up(tracker, shape);
+    if (!spot && !(spot = add_spot(tracker, shape)))
+        return false;
+    if (!(access & CEDE_TRACK_NO_QUERY)) {
+        follow_spot(tracker, spot, access);
+        if (spot->link_count)
+            follow_overlaps(tracker, spot, access);
+    }
+    if (access & CEDE_TRACK_NO_RECORD)
+        return true;
+    if (access & CEDE_WRITE) {
+        spot->writer = tracker->id;
+        spot->reader = 0;
+        return true;
+    }
+    uint64_t place = tracker->reader_count + 1;
+    if (tracker->readers[place & tracker->reader_mask].id >= tracker->horizon &&
+        !grow_readers(tracker))
+        return false;
+    tracker->readers[place & tracker->reader_mask] =
+        (struct cede_reader){tracker->id, spot->reader};
+    spot->reader = tracker->reader_count = place;
+    return true;
+}
+
+uint64_t cede_tracker_probe(struct cede_tracker *tracker, const struct cede_shape *shape,
+                            unsigned access, uint64_t end)
+{
+    uint64_t last = 0;
+    for (uint32_t i = find_overlaps(tracker, shape); i--;) {
+        const struct cede_spot *spot = &tracker->spots[tracker->found[i]];
+        if (spot->writer >= tracker->horizon && spot->writer < end)
+            last = MAX(last, spot->writer);
+        const struct cede_reader *reader =
+            access & CEDE_WRITE ? reader_at(tracker, spot->reader, tracker->horizon) : NULL;
+        while (reader && reader->id >= end)
+            reader = reader_at(tracker, reader->previous, tracker->horizon);
+        if (reader)
+            last = MAX(last, reader->id);
+    }
+    return last;
+}
+
+bool cede_tracker_init(struct cede_tracker *tracker, uint32_t window)
+{
+    *tracker = (struct cede_tracker){
+        .floor = 1,
+        .horizon = 1,
+        .stamp_mask = UINT32_MAX >> __builtin_clz((window - 1) | 1),
+        .spot_count = 1,
+        .sweep_count = CEDE_FLOW_SPOTS,
+        .reader_mask = FIRST_CAPACITY - 1,
+    };
+    tracker->stamps = calloc(tracker->stamp_mask + 1, sizeof *tracker->stamps);
+    tracker->readers = calloc(FIRST_CAPACITY, sizeof *tracker->readers);
+    if (!tracker->stamps || !tracker->readers || !grow_spots(tracker, FIRST_CAPACITY))
+        return false;
+    tracker->spots[0] = (struct cede_spot){0};
+    return true;
+}
+
+void cede_tracker_finish(struct cede_tracker *tracker)
+{
+    free(tracker->stamps);
+    free(tracker->spots);
+    free(tracker->buckets);
+    free(tracker->readers);
+}
