@@ -13,6 +13,12 @@
 /* Before it submits a batch, the planner has waited for the one this many before it. */
 #define CEDE_BATCHES 32
 
+/* Ops that are unfinished, or that an edge leads to, have ids that differ under this mask. */
+static inline uint32_t cede_window_mask(uint32_t window)
+{
+    return UINT32_MAX >> __builtin_clz(window - 1);
+}
+
 enum cede_op_kind {
     CEDE_OP_KERNEL,
     CEDE_OP_CALL,    /* `kernel` is a cede_task_call */

@@ -10,7 +10,8 @@
 #define WORKERS_MAX 1024
 
 static cede_executor_create_fn *const executors[CEDE_EXECUTOR_OPENCL + 1] = {
-    [CEDE_EXECUTOR_HOST] = cede_executor_create_serial,
+    [CEDE_EXECUTOR_HOST] = cede_executor_create_host,
+    [CEDE_EXECUTOR_SIMULATED] = cede_executor_create_simulated,
     [CEDE_EXECUTOR_SERIAL] = cede_executor_create_serial,
 };
 

@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "base/hash.h"
+#include "flow/executor.h"
 #include "flow/tuning.h"
 
 #define LINKS 11
@@ -291,7 +292,7 @@ bool cede_tracker_init(struct cede_tracker *tracker, uint32_t window)
     *tracker = (struct cede_tracker){
         .floor = 1,
         .horizon = 1,
-        .stamp_mask = UINT32_MAX >> __builtin_clz((window - 1) | 1),
+        .stamp_mask = cede_window_mask(window),
         .spot_count = 1,
         .sweep_count = CEDE_FLOW_SPOTS,
         .reader_mask = FIRST_CAPACITY - 1,
