@@ -1,0 +1,175 @@
+/* A failure cancels just the tasks that depend on it, which shows the planner's graph. */
+#include "cases.h"
+
+#define BYTES 512
+#define TASKS 60
+#define USES 2
+
+struct planned {
+    struct cede_task_arg args[USES];
+    uint8_t access[BYTES];
+    bool ran;
+};
+
+static cede_status mark(void *const *args, uint64_t block)
+{
+    (void)block;
+    **(bool *const *)args[USES] = true;
+    return CEDE_OK;
+}
+
+static bool conflict(const struct planned *a, const struct planned *b)
+{
+    for (int i = 0; i < BYTES; i++)
+        if (a->access[i] && b->access[i] && (a->access[i] | b->access[i]) & CEDE_WRITE)
+            return true;
+    return false;
+}
+
+static void plan(struct planned *task, uint64_t *random, cede_buffer buffer)
+{
+    *task = (struct planned){0};
+    for (int use = 0; use < USES; use++) {
+        struct cede_region region = random_region(random, buffer, BYTES);
+        task->args[use] = cede_use(below(random, 2) ? CEDE_READ : 2 + below(random, 2), region);
+        for (size_t row = 0; row < region.rows; row++)
+            for (size_t i = 0; i < region.size_bytes; i++)
+                task->access[region.offset_bytes + row * region.pitch_bytes + i] |=
+                    task->args[use].access;
+    }
+}
+
+CASE(dependencies_are_exact_to_the_byte)
+{
+    static struct planned tasks[TASKS];
+    static char memory[BYTES];
+    cede_flow flow = OPEN(.workers = 3);
+    cede_buffer buffer = borrow(flow, memory, BYTES);
+    int spared = 0, cancelled = 0;
+    for (uint64_t random = 0, round = 0; round < 1500; round++) {
+        uint32_t failing = below(&random, TASKS);
+        for (uint32_t i = 0; i < TASKS; i++) {
+            plan(&tasks[i], &random, buffer);
+            bool *ran = &tasks[i].ran;
+            OK(SUBMIT(flow, .kernel = i == failing ? breaks : mark,
+                      CEDE_ARGS(tasks[i].args[0], tasks[i].args[1], cede_value(&ran, sizeof ran))));
+        }
+        FAILS(CEDE_UNSUPPORTED, "it broke", WAIT(flow));
+        for (uint32_t i = 0; i < TASKS; i++) {
+            bool lost = i == failing;
+            for (uint32_t earlier = failing; earlier < i && !lost; earlier++)
+                lost = !tasks[earlier].ran && conflict(&tasks[earlier], &tasks[i]);
+            CHECK(tasks[i].ran == !lost);
+            spared += i > failing && !lost;
+            cancelled += i > failing && lost;
+        }
+    }
+    CHECK(spared > 5000 && cancelled > 5000);
+    OK(cede_flow_destroy(flow));
+}
+
+CASE(interleaved_tiles_and_empty_regions_have_no_edges)
+{
+    static char matrix[64][64];
+    cede_flow flow = OPEN(0);
+    cede_buffer buffer = borrow(flow, matrix, sizeof matrix);
+    for (size_t row = 0; row < 64; row += 8)
+        for (size_t column = 0; column < 64; column += 8)
+            SUBMIT(flow, .kernel = nothing,
+                   CEDE_ARGS(cede_update(cede_tile(buffer, 64 * row + column, 8, 8, 64)),
+                             cede_write(cede_range(buffer, 5, 0)),
+                             cede_write(cede_tile(buffer, 5, 8, 0, 64))));
+    OK(cede_flow_flush(flow));
+    CHECK(stats_of(flow).edges == 0);
+    SUBMIT(flow, .kernel = nothing, CEDE_ARGS(cede_read(cede_range(buffer, 64 * 9, 64))));
+    OK(WAIT(flow));
+    CHECK(stats_of(flow).edges == 8 && stats_of(flow).tasks == 65);
+    OK(cede_flow_destroy(flow));
+}
+
+/* Every shape is new, so the tracker must forget some, and none that still matters. */
+CASE(edges_survive_a_stream_of_new_shapes)
+{
+    enum {
+        COUNT = 150000
+    };
+    static long values[COUNT + 2];
+    cede_flow flow = OPEN(.executor = CEDE_EXECUTOR_SERIAL);
+    cede_buffer buffer = borrow(flow, values, sizeof values);
+    for (size_t i = 1; i <= COUNT; i++)
+        SUBMIT(flow, .kernel = successor,
+               CEDE_ARGS(cede_write(word(buffer, i)),
+                         cede_read(cede_range(buffer, (i - 1) * sizeof(long), 12))));
+    OK(WAIT(flow));
+    CHECK(values[COUNT] == COUNT && stats_of(flow).edges == COUNT - 1);
+    OK(cede_flow_destroy(flow));
+}
+
+CASE(a_variable_has_no_false_edges)
+{
+    for (int variable = 0; variable < 2; variable++) {
+        long results[10], start = 0;
+        cede_flow flow = OPEN(0);
+        cede_buffer out = borrow(flow, results, sizeof results), carried;
+        OK((variable ? cede_flow_variable : cede_flow_temporary)(flow, sizeof start, &carried));
+        for (; start < 10; start++) {
+            SUBMIT(flow, .kernel = successor,
+                   CEDE_ARGS(cede_write(cede_whole(carried)), cede_value(&start, sizeof start)));
+            SUBMIT(flow, .kernel = successor,
+                   CEDE_ARGS(cede_write(word(out, start)), cede_read(cede_whole(carried))));
+        }
+        OK(WAIT(flow));
+        CHECK(results[0] == 2 && results[9] == 11 && stats_of(flow).edges == (variable ? 10 : 19));
+        OK(cede_flow_destroy(flow));
+    }
+}
+
+static cede_status overwrite_in_a_loop(cede_flow flow, cede_buffer buffer, int last)
+{
+    cede_flow_loop_begin(flow, NULL);
+    for (int i = 0; i <= last; i++) {
+        cede_flow_loop_next(flow);
+        SUBMIT(flow, .kernel = nothing, .name = "clash",
+               CEDE_ARGS(cede_write(word(buffer, i % last))));
+    }
+    cede_flow_loop_end(flow);
+    return WAIT(flow);
+}
+
+CASE(iterations_are_not_analysed_against_each_other_unless_checked)
+{
+    long memory[500];
+    cede_flow flow = OPEN(0), checked = OPEN(.check = true, .window = 32);
+    OK(overwrite_in_a_loop(flow, borrow(flow, memory, sizeof memory), 500));
+    CHECK(stats_of(flow).edges == 0);
+    FAILS(CEDE_INVALID_ARGUMENT, "task 501 (clash): argument 0 makes iteration 501",
+          overwrite_in_a_loop(checked, borrow(checked, memory, sizeof memory), 500));
+    OK(cede_flow_destroy(flow));
+    OK(cede_flow_destroy(checked));
+}
+
+CASE(a_template_has_the_edges_of_its_tasks)
+{
+    long memory[64][4] = {0};
+    cede_flow flow = OPEN(0);
+    cede_buffer buffer = borrow(flow, memory, sizeof memory);
+    struct cede_task_arg formals[] = {cede_update(cede_tile(0, 0, sizeof(long), 2, sizeof *memory)),
+                                      cede_write(word(0, 0))};
+    struct cede_task tasks[] = {
+        {.kernel = successor,
+         CEDE_ARGS(cede_write(word(CEDE_FORMAL(1), 0)), cede_read(word(CEDE_FORMAL(0), 0)))},
+        {.kernel = successor,
+         CEDE_ARGS(cede_write(word(CEDE_FORMAL(0), 4)), cede_read(word(CEDE_FORMAL(1), 0)))},
+    };
+    cede_template next;
+    OK(cede_flow_template(flow, formals, 2, tasks, 2, &next));
+    for (size_t row = 0; row < 63; row++) {
+        struct cede_task_arg args[] = {
+            cede_update(cede_tile(buffer, row * sizeof *memory, sizeof(long), 2, sizeof *memory)),
+            cede_write(word(buffer, 4 * row + 1))};
+        OK(cede_flow_instantiate(flow, next, args, 2));
+    }
+    OK(WAIT(flow));
+    CHECK(memory[63][0] == 126 && stats_of(flow).edges == 125);
+    OK(cede_flow_destroy(flow));
+}
