@@ -6,6 +6,7 @@
 #include "flow/group.h"
 #include "flow/planner.h"
 
+#define HOT __attribute__((always_inline)) static inline
 #define SKIPPED (CEDE_TRACK_NO_QUERY | CEDE_TRACK_NO_RECORD)
 
 cede_status cede_workers_check(const struct cede_flow_state *flow, struct cede_workers workers,
@@ -42,9 +43,8 @@ static cede_status describe(const struct cede_flow_state *flow, const struct ced
     return status;
 }
 
-static inline cede_status check_task(const struct cede_flow_state *flow,
-                                     const struct cede_task *task,
-                                     struct cede_op_detail *detail_out, bool *needed_out)
+HOT cede_status check_task(const struct cede_flow_state *flow, const struct cede_task *task,
+                           struct cede_op_detail *detail_out, bool *needed_out)
 {
     if (!task->kernel == !task->call && (task->kernel || !(task->await || task->post)))
         return cede_fail(CEDE_INVALID_ARGUMENT, "it needs either a kernel or a call");
@@ -83,8 +83,8 @@ cede_status cede_value_check(const struct cede_flow_state *flow, const struct ce
     return CEDE_OK;
 }
 
-static inline cede_status check_region(const struct cede_flow_state *flow,
-                                       const struct cede_task_arg *arg, struct cede_use *use)
+HOT cede_status check_region(const struct cede_flow_state *flow, const struct cede_task_arg *arg,
+                             struct cede_use *use)
 {
     if ((unsigned)arg->access > CEDE_UPDATE)
         return cede_fail(CEDE_INVALID_ARGUMENT, "%d is not an access", (int)arg->access);
@@ -103,8 +103,8 @@ static inline cede_status check_region(const struct cede_flow_state *flow,
     return CEDE_OK;
 }
 
-static inline cede_status bind_args(struct cede_flow_state *flow, const struct cede_task_arg *args,
-                                    uint32_t count, struct cede_use *uses)
+HOT cede_status bind_args(struct cede_flow_state *flow, const struct cede_task_arg *args,
+                          uint32_t count, struct cede_use *uses)
 {
     size_t value_bytes = 0;
     bool temporaries = false;
@@ -158,7 +158,7 @@ static bool track_signal(struct cede_tracker *tracker, const struct cede_signal 
            cede_tracker_access(tracker, &word, access);
 }
 
-static inline bool track(struct cede_flow_state *flow, const struct cede_draft *draft)
+HOT bool track(struct cede_flow_state *flow, const struct cede_draft *draft)
 {
     struct cede_tracker *tracker = &flow->tracker;
     uint64_t floor = tracker->floor;
@@ -184,7 +184,7 @@ static inline char *align(char *at, size_t alignment)
 }
 
 /* Returns where the op's edges may go. */
-static inline char *write_args(struct cede_op *op, const struct cede_use *uses)
+HOT char *write_args(struct cede_op *op, const struct cede_use *uses)
 {
     void **args = op->args;
     uint32_t count = op->arg_count;
@@ -224,8 +224,7 @@ static char *write_detail(const struct cede_flow_state *flow, struct cede_op *op
     return (char *)(detail + 1);
 }
 
-__attribute__((always_inline)) static inline cede_status add(struct cede_flow_state *flow,
-                                                             const struct cede_draft *draft)
+HOT cede_status add(struct cede_flow_state *flow, const struct cede_draft *draft)
 {
     struct cede_stream *stream = &flow->stream;
     cede_status status;
