@@ -1,5 +1,6 @@
 """The cases of flow-cases, random flows on the host executor, and the manual's first program."""
 
+import csv
 import json
 import re
 import subprocess
@@ -56,6 +57,32 @@ def test_dot_has_the_tasks_their_edges_and_their_names_as_text(board, tmp_path):
         "}",
         "}",
     ]
+
+
+def trace(board, path, *flags):
+    env = {"FLOW_DOT": str(path.with_suffix(".dot"))}
+    result = board.cede("trace", "-o", path, *flags, "--", CASES, DOT_CASE, env=env)
+    assert result.returncode == 0, result.stderr
+    return path.read_text()
+
+
+def test_cede_trace_shows_tasks_and_edges(board, tmp_path):
+    names = [r'a "b" \N', "task", "last"]
+    events = json.loads(trace(board, tmp_path / "trace.json"))["traceEvents"]
+    tasks = [event for event in events if event.get("cat") == "task"]
+    assert [(task["name"], task["args"]["task"]) for task in tasks] == list(
+        zip(names, [1, 2, 1], strict=True)
+    )
+    ends = [(e["ph"], e["id"], e["tid"], e["ts"]) for e in events if e.get("cat") == "edge"]
+    assert ends == [
+        (phase, 1, task["tid"], task["ts"]) for phase, task in zip("sf", tasks[:2], strict=True)
+    ]
+
+    rows = list(csv.DictReader(trace(board, tmp_path / "trace.csv").splitlines()))
+    assert [(row["kind"], row["name"], row["for_pid"]) for row in rows] == [
+        ("task", name, "") for name in names
+    ]
+    assert "task" not in trace(board, tmp_path / "filtered.csv", "--kernel", "gemm")
 
 
 def test_the_manuals_first_flow(board, tmp_path):

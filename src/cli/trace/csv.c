@@ -95,10 +95,21 @@ static void write_hold(struct cede_trace *trace, const struct cede_trace_hold *h
     free(reason);
 }
 
+static void write_task(struct cede_trace *trace, const struct cede_spool_task *task,
+                       const char *name)
+{
+    char *quoted = quote(name);
+    fprintf(trace->file, "%" PRIu64 ",%u,host,,task,%s,%" PRIu64 ",%" PRIu64 ",%u,,,,,,,,,,,\n",
+            task->number, trace->pid, quoted, task->start_ns, task->end_ns - task->start_ns,
+            task->thread);
+    free(quoted);
+}
+
 const struct cede_trace_format cede_trace_csv = {
     .extension = ".csv",
     .quote = quote,
     .begin = begin,
     .command = write_command,
     .hold = write_hold,
+    .task = write_task,
 };

@@ -211,6 +211,48 @@ static void write_hold(struct cede_trace *trace, const struct cede_trace_hold *h
     free(name);
 }
 
+/* Where an edge of a flow can begin. Its window is smaller than the table of these. */
+struct task_mark {
+    uint64_t flow, id, start_ns;
+    uint32_t pid, thread;
+};
+
+static struct task_mark *mark_of(uint64_t flow, uint64_t id)
+{
+    static struct task_mark marks[1 << 18];
+    return &marks[(cede_hash(0, flow) + id) % (sizeof marks / sizeof *marks)];
+}
+
+static char *put_edge_end(char *at, const struct cede_trace *trace, const struct task_mark *mark,
+                          const char *phase)
+{
+    at = put_event(at, trace, mark->thread, "edge", "\"edge\"", mark->start_ns, 0, phase);
+    return stpcpy(put_field(at, ",\"bp\":\"e\",\"id\":", arrows), "}");
+}
+
+static void write_task(struct cede_trace *trace, const struct cede_spool_task *task,
+                       const char *name)
+{
+    static char row[CEDE_TRACE_ROW_BYTES];
+    struct task_mark own = {task->flow, task->id, task->start_ns, trace->pid, task->thread};
+    char *quoted = quote(name);
+    char *at =
+        put_event(row, trace, task->thread, "task", quoted, task->start_ns, task->end_ns, "i");
+    stpcpy(put_field(at, ",\"args\":{\"task\":", task->number), "}}");
+    fputs_unlocked(row, trace->file);
+    free(quoted);
+    for (uint32_t i = 0; i < task->edge_count; i++) {
+        uint64_t id = task->id - task->edges[i];
+        const struct task_mark *from = mark_of(task->flow, id);
+        if (from->flow != task->flow || from->id != id || from->pid != trace->pid)
+            continue;
+        arrows++;
+        put_edge_end(put_edge_end(row, trace, from, "s"), trace, &own, "f");
+        fputs_unlocked(row, trace->file);
+    }
+    *mark_of(task->flow, task->id) = own;
+}
+
 const struct cede_trace_format cede_trace_json = {
     .extension = ".json",
     .quote = quote,
@@ -218,5 +260,6 @@ const struct cede_trace_format cede_trace_json = {
     .process = write_process,
     .command = write_command,
     .hold = write_hold,
+    .task = write_task,
     .end = end,
 };

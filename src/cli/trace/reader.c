@@ -90,6 +90,18 @@ static bool read_hold(struct reader *reader, struct cede_spool_hold *entry, cons
     return true;
 }
 
+static bool read_task(struct reader *reader, struct cede_spool_task *entry, const char *end)
+{
+    if (entry->edge_count > entry->head.size_bytes / sizeof *entry->edges)
+        return false;
+    char *name = take_text(&(char *){(char *)(entry->edges + entry->edge_count)}, end);
+    if (!name)
+        return false;
+    reader->trace->format->task(reader->trace, entry, name);
+    cede_trace_count_task(entry, name);
+    return true;
+}
+
 static bool read_entry(struct reader *reader, void *entry)
 {
     const struct cede_spool_head *head = entry;
@@ -105,6 +117,8 @@ static bool read_entry(struct reader *reader, void *entry)
         return head->size_bytes == sizeof(struct cede_spool_command) && read_command(reader, entry);
     case CEDE_SPOOL_HOLD:
         return head->size_bytes > sizeof(struct cede_spool_hold) && read_hold(reader, entry, end);
+    case CEDE_SPOOL_TASK:
+        return head->size_bytes > sizeof(struct cede_spool_task) && read_task(reader, entry, end);
     default:
         return false;
     }

@@ -69,6 +69,14 @@ void cede_trace_count_hold(const struct cede_trace_hold *hold)
     add(&holds, hold->end_ns, hold->end_ns - hold->start_ns);
 }
 
+void cede_trace_count_task(const struct cede_spool_task *task, char *name)
+{
+    struct cede_trace_total *total = total_of(name);
+    add(&kinds[CEDE_RECORD_KERNEL], true, task->end_ns - task->start_ns);
+    if (total)
+        add(total, true, task->end_ns - task->start_ns);
+}
+
 static bool outranks(const struct cede_trace_total *total, const struct cede_trace_total *other)
 {
     return !other || total->time_ns > other->time_ns ||

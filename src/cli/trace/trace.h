@@ -40,6 +40,7 @@ struct cede_trace_format {
     void (*command)(struct cede_trace *trace, const struct cede_trace_form *form,
                     const struct cede_spool_command *command);
     void (*hold)(struct cede_trace *trace, const struct cede_trace_hold *hold);
+    void (*task)(struct cede_trace *trace, const struct cede_spool_task *task, const char *name);
     void (*end)(struct cede_trace *trace);
 };
 
@@ -51,6 +52,7 @@ bool cede_trace_read(struct cede_trace *trace, const char *path);
 void cede_trace_count_command(const struct cede_trace_form *form,
                               const struct cede_spool_command *command);
 void cede_trace_count_hold(const struct cede_trace_hold *hold);
+void cede_trace_count_task(const struct cede_spool_task *task, char *name);
 bool cede_trace_print_summary(void); /* false if nothing was counted */
 
 static inline const char *cede_trace_kind(const struct cede_trace_form *form,

@@ -3,7 +3,12 @@
 #include <sched.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <unistd.h>
+
+#include "base/clock.h"
+#include "flow/observer.h"
+#include "flow/planner.h"
+
+void (*cede_flow_observer)(const struct cede_block_run *run);
 
 uint32_t cede_host_workers(const struct cede_flow_options *options)
 {
@@ -24,6 +29,8 @@ cede_status cede_host_base_init(struct cede_host_base *base, const struct cede_e
                      .queues = &base->queue,
                      .queue_count = 1},
         .failure = failure,
+        .serial = cede_flow_serial(),
+        .observed = cede_flow_observer != NULL,
     };
     cede_status status = cede_queue_create_host(&base->queue);
     if (status == CEDE_OK)
@@ -66,7 +73,7 @@ cede_status cede_host_read(struct cede_executor *executor, uint64_t address, siz
     return CEDE_OK;
 }
 
-cede_status cede_host_run_block(const struct cede_op *op, uint64_t block)
+static cede_status run(const struct cede_op *op, uint64_t block)
 {
     switch (op->kind) {
     case CEDE_OP_KERNEL:
@@ -79,4 +86,18 @@ cede_status cede_host_run_block(const struct cede_op *op, uint64_t block)
     default:
         return CEDE_OK;
     }
+}
+
+cede_status cede_host_run_block(const struct cede_host_base *base, const struct cede_batch *batch,
+                                uint32_t index, uint64_t block)
+{
+    const struct cede_op *op = &batch->ops[index];
+    if (!base->observed)
+        return run(op, block);
+    uint64_t start_ns = cede_now_ns();
+    cede_status status = run(op, block);
+    cede_flow_observer(&(struct cede_block_run){op, base->serial, batch->first + index,
+                                                batch->first_task + op->task, block, start_ns,
+                                                cede_now_ns()});
+    return status;
 }

@@ -9,6 +9,8 @@ struct cede_host_base {
     struct cede_failure *failure;
     cede_queue queue; /* it runs nothing, but lends its lane */
     struct cede_lane *lane;
+    uint64_t serial;
+    bool observed; /* every block must go through cede_host_run_block */
     void *arena;
     size_t arena_bytes;
 };
@@ -38,6 +40,7 @@ static inline void cede_host_give_way(struct cede_lane *lane)
         cede_lane_wait(lane, false);
 }
 
-cede_status cede_host_run_block(const struct cede_op *op, uint64_t block);
+cede_status cede_host_run_block(const struct cede_host_base *base, const struct cede_batch *batch,
+                                uint32_t index, uint64_t block);
 
 #endif

@@ -31,7 +31,7 @@ static struct cede_host_slot *next_slot(struct cede_threads *threads)
 
 static bool is_tiny(const struct cede_threads *threads, const struct cede_host_slot *slot)
 {
-    return slot->batch.plain && cede_threads_are_calm(threads);
+    return slot->batch.plain && !threads->base.observed && cede_threads_are_calm(threads);
 }
 
 static bool can_run_in_order(const struct cede_threads *threads, const struct cede_host_slot *slot)

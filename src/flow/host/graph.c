@@ -107,10 +107,10 @@ struct cede_node *cede_graph_finish(struct cede_worker *worker, struct cede_node
     return finish(worker, node);
 }
 
-static cede_status run_timed(struct cede_threads *threads, const struct cede_op *op)
+static cede_status run_timed(struct cede_threads *threads, const struct cede_node *node)
 {
     uint64_t start_ns = cede_now_ns();
-    cede_status status = cede_host_run_block(op, 0);
+    cede_status status = cede_host_run_block(&threads->base, &node->slot->batch, node->index, 0);
     bool tiny = cede_now_ns() - start_ns < CEDE_FLOW_TINY_NS;
     /* Updates may be lost, and the line stays shared while nothing changes. */
     uint32_t calm = atomic_load_explicit(&threads->calm, memory_order_relaxed);
@@ -130,8 +130,9 @@ static inline bool run(struct cede_worker *worker, struct cede_node *node)
     if (op->detail)
         return cede_offers_start(worker, node);
     cede_host_give_way(threads->base.lane);
-    cede_status status = worker->run_count++ % CEDE_FLOW_SAMPLE == 0 || op->kind != CEDE_OP_KERNEL
-                             ? run_timed(threads, op)
+    cede_status status = worker->run_count++ % CEDE_FLOW_SAMPLE == 0 ||
+                                 op->kind != CEDE_OP_KERNEL || threads->base.observed
+                             ? run_timed(threads, node)
                              : ((cede_task_kernel *)op->kernel)(op->args, 0);
     if (status != CEDE_OK)
         cede_failure_note(threads->base.failure, batch, node->index, status);

@@ -31,7 +31,8 @@ static void note(struct cede_threads *threads, struct cede_node *node, cede_stat
 static void run_block(struct cede_threads *threads, struct cede_node *node, uint64_t block)
 {
     cede_host_give_way(threads->base.lane);
-    note(threads, node, cede_host_run_block(op_of(node), block));
+    note(threads, node,
+         cede_host_run_block(&threads->base, &node->slot->batch, node->index, block));
 }
 
 static void post(struct cede_threads *threads, struct cede_node *node)

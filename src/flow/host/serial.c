@@ -5,8 +5,11 @@
 #include "flow/group.h"
 #include "flow/host/base.h"
 
-static cede_status run(struct cede_host_base *serial, const struct cede_op *op, uint64_t base)
+static cede_status run(struct cede_host_base *serial, const struct cede_batch *batch,
+                       uint32_t index)
 {
+    const struct cede_op *op = &batch->ops[index];
+    uint64_t base = batch->signal_base;
     cede_status status = CEDE_OK;
     if (op->detail && op->detail->await.group) {
         cede_lane_end(serial->lane); /* the peer may be one that would give way */
@@ -18,7 +21,7 @@ static cede_status run(struct cede_host_base *serial, const struct cede_op *op, 
     char message[CEDE_MESSAGE_BYTES];
     for (uint64_t block = 0; arrived && block < cede_host_blocks(op); block++) {
         cede_host_give_way(serial->lane);
-        cede_status outcome = cede_host_run_block(op, block);
+        cede_status outcome = cede_host_run_block(serial, batch, index, block);
         if (status == CEDE_OK && (status = outcome) != CEDE_OK)
             snprintf(message, sizeof message, "%s", cede_last_error());
     }
@@ -38,7 +41,7 @@ static cede_status submit(struct cede_executor *executor, const struct cede_batc
     for (uint32_t i = 0; i < batch->count; i++) {
         if (cede_failure_cancels(serial->failure, batch, i))
             continue;
-        cede_status status = run(serial, &batch->ops[i], batch->signal_base);
+        cede_status status = run(serial, batch, i);
         if (status != CEDE_OK)
             cede_failure_note(serial->failure, batch, i, status);
     }

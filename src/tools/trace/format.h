@@ -31,6 +31,7 @@ enum cede_spool_type {
     CEDE_SPOOL_FORM,
     CEDE_SPOOL_COMMAND,
     CEDE_SPOOL_HOLD,
+    CEDE_SPOOL_TASK,
 };
 
 struct cede_spool_head {
@@ -77,6 +78,15 @@ struct cede_spool_hold {
     int32_t pid; /* of the program that it is for, or 0 */
     uint64_t start_ns, end_ns;
     char texts[]; /* the device's id, the reason and that program's name, each with its 0 */
+};
+
+/* A block of a flow's task, which ran on the host. It comes after those that it followed. */
+struct cede_spool_task {
+    struct cede_spool_head head;
+    uint32_t thread;
+    uint64_t flow, id, number, start_ns, end_ns;
+    uint32_t edge_count;
+    uint16_t edges[]; /* how much lower those tasks' ids are; then its name, with its 0 */
 };
 
 #endif

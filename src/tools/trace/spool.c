@@ -244,6 +244,22 @@ struct cede_spool_hold *cede_spool_add_hold(uint64_t start_ns, const char *devic
     return leave(entry, CEDE_SPOOL_HOLD);
 }
 
+struct cede_spool_task *cede_spool_add_task(const struct cede_spool_task *task,
+                                            const uint16_t *edges, const char *name,
+                                            size_t name_bytes)
+{
+    enter();
+    size_t edge_bytes = task->edge_count * sizeof *edges;
+    struct cede_spool_task *entry = reserve(sizeof *entry + edge_bytes + name_bytes + 1);
+    if (entry) {
+        size_t head_bytes = sizeof task->head;
+        memcpy((char *)entry + head_bytes, (const char *)task + head_bytes,
+               offsetof(struct cede_spool_task, edges) - head_bytes);
+        memcpy(mempcpy(entry->edges, edges, edge_bytes), name, name_bytes);
+    }
+    return leave(entry, CEDE_SPOOL_TASK);
+}
+
 /* A child gets a spool of its own. Its one thread is the one that forked, which held no lock. */
 static void enter_child(void)
 {

@@ -13,6 +13,9 @@ bool cede_spool_start(void);
 struct cede_spool_command *cede_spool_add_command(const struct cede_record *record);
 struct cede_spool_hold *cede_spool_add_hold(uint64_t start_ns, const char *device_id,
                                             const char *reason, int32_t pid, const char *name);
+struct cede_spool_task *cede_spool_add_task(const struct cede_spool_task *task,
+                                            const uint16_t *edges, const char *name,
+                                            size_t name_bytes);
 
 /* Nothing more will be written to the entry. */
 void cede_spool_close(void *entry);

@@ -7,6 +7,7 @@
 #include "launch/filter.h"
 #include "sched/holds.h"
 #include "tools/trace/spool.h"
+#include "tools/trace/tasks.h"
 
 struct held {
     struct cede_entry entry; /* keyed by the address of its device's id */
@@ -81,9 +82,12 @@ __attribute__((constructor)) static void start(void)
 {
     if (!getenv(CEDE_TOOL_TRACE))
         return;
-    if (!cede_spool_start())
+    if (!cede_spool_start()) {
         cede_log("this process is not traced: %.700s: %m", getenv(CEDE_TOOL_DIR));
-    else if (cede_record_subscribe(&subscriber) != CEDE_OK)
+        return;
+    }
+    cede_trace_tasks();
+    if (cede_record_subscribe(&subscriber) != CEDE_OK)
         cede_log("this process is not traced: %s", cede_last_error());
     else
         cede_holds_observe(note_hold);
