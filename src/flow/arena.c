@@ -25,7 +25,7 @@ void cede_scope_init(struct cede_scope *scope, struct cede_scope *outer, uint64_
     *scope = (struct cede_scope){
         .outer = outer,
         .start = start,
-        .size_bytes = size_bytes - size_bytes % CEDE_ARENA_ALIGNMENT,
+        .size_bytes = size_bytes,
         .rover = start,
     };
     TAILQ_INIT(&scope->placed);
@@ -109,12 +109,12 @@ static cede_status place(struct cede_flow_state *flow, struct cede_buffer_state 
     struct cede_scope *scope = buffer->scope;
     uint64_t room_bytes = room_of(buffer);
     if (room_bytes > scope->size_bytes - scope->used_bytes)
-        return cede_fail(CEDE_OUT_OF_RESOURCES,
-                         "a temporary needs %" PRIu64 " bytes, but %s has %" PRIu64
-                         ", of which others hold %" PRIu64,
-                         buffer->size_bytes,
-                         scope == &flow->loop.scope ? "an iteration's arena" : "the arena",
-                         scope->size_bytes, scope->used_bytes);
+        return cede_fail(
+            CEDE_OUT_OF_RESOURCES,
+            "a temporary needs %" PRIu64 " bytes, but %s has %" PRIu64
+            ", of which others hold %" PRIu64 " (each is rounded up to a multiple of %d)",
+            buffer->size_bytes, scope == &flow->loop.scope ? "an iteration's arena" : "the arena",
+            scope->size_bytes, scope->used_bytes, CEDE_ARENA_ALIGNMENT);
     cede_status status = CEDE_OK;
     if (!flow->has_arena) {
         status =

@@ -153,9 +153,11 @@ void cede_buffers_finish(struct cede_flow_state *flow)
     free(flow->buffers);
 }
 
-/* The end of the batch that has an op, or a later one that is sure to have run. */
+/* The end of the batch that has an op, or of a later one that has been waited for. */
 static uint64_t end_of_batch(const struct cede_stream *stream, uint64_t id)
 {
+    if (id < stream->done)
+        return stream->done;
     uint64_t end = stream->next_id;
     for (size_t i = 0; i < CEDE_BATCHES; i++)
         if (stream->slots[i].end > id && stream->slots[i].end < end)

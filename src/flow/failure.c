@@ -36,16 +36,17 @@ void cede_failure_note(struct cede_failure *failure, const struct cede_batch *ba
 bool cede_failure_spreads(struct cede_failure *failure, const struct cede_batch *batch,
                           uint32_t index)
 {
-    if (failure->id < batch->after)
-        return true;
     const struct cede_op *op = &batch->ops[index];
     uint64_t id = batch->first + index;
-    bool lost = false;
+    /* A move always runs, since its temporary is now looked for where it goes. */
+    bool spared = op->kind == CEDE_OP_MOVE, lost = false;
+    if (failure->id < batch->after)
+        return !spared;
     for (uint32_t i = 0; i < op->edge_count; i++)
         lost |= *lost_flag(failure, id - op->edges[i]);
     if (lost)
         *lost_flag(failure, id) = true;
-    return lost;
+    return lost && !spared;
 }
 
 cede_status cede_failure_recall(struct cede_failure *failure)

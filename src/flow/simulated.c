@@ -66,8 +66,10 @@ static void admit(struct simulation *simulation, struct slot *slot)
     simulation->linked = slot->batch.first + slot->batch.count;
 }
 
-static void employ(struct simulation *simulation, uint32_t index)
+/* Returns false if no op is ready for any worker. */
+static bool employ(struct simulation *simulation, uint32_t index)
 {
+    bool any = false;
     for (uint64_t id = simulation->settled; id < simulation->linked; id++) {
         uint64_t bits = simulation->ready[(id & simulation->mask) / WORD_BITS] >> id % WORD_BITS;
         id += bits ? (uint64_t)__builtin_ctzll(bits) : WORD_BITS - 1 - id % WORD_BITS;
@@ -75,6 +77,7 @@ static void employ(struct simulation *simulation, uint32_t index)
         if (!bits || id >= simulation->linked)
             continue;
         const struct cede_op_detail *detail = node->detail;
+        any = true;
         if (detail && index - detail->workers.first >= detail->workers.count)
             continue;
         /* Large grids go in ever smaller shares, so that their size costs no time. */
@@ -84,8 +87,9 @@ static void employ(struct simulation *simulation, uint32_t index)
                                                          (detail ? blocks * detail->cost_ns : 0)};
         if (!(node->unstarted -= blocks))
             flip_ready(simulation, id);
-        return;
+        break;
     }
+    return any;
 }
 
 static void finish_blocks(struct simulation *simulation, struct worker *worker)
@@ -111,9 +115,10 @@ static void step(struct simulation *simulation)
         simulation->admitted++;
     }
     uint64_t next_ns = UINT64_MAX;
+    bool any = true;
     for (uint32_t i = 0; i < simulation->executor.workers; i++) {
-        if (!simulation->workers[i].blocks)
-            employ(simulation, i);
+        if (any && !simulation->workers[i].blocks)
+            any = employ(simulation, i);
         if (simulation->workers[i].blocks)
             next_ns = MIN(next_ns, simulation->workers[i].until_ns);
     }

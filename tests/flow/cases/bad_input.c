@@ -77,6 +77,23 @@ CASE(an_impossible_budget_is_refused)
     OK(cede_flow_destroy(flow));
 }
 
+CASE(a_temporary_is_moved_to_make_room_even_after_a_failure)
+{
+    long value = 41, copy = 0;
+    cede_flow flow = OPEN(.arena_bytes = 768);
+    cede_buffer first = temporary(flow, 8), kept = temporary(flow, 8);
+    SUBMIT(flow, .kernel = breaks, CEDE_ARGS(cede_write(cede_whole(first))));
+    SUBMIT(flow, .kernel = successor,
+           CEDE_ARGS(cede_write(cede_whole(kept)), cede_value(&value, sizeof value)));
+    cede_flow_release(flow, first);
+    OK(SUBMIT(flow, .kernel = nothing, CEDE_ARGS(cede_write(cede_whole(temporary(flow, 512))))));
+    FAILS(CEDE_UNSUPPORTED, "task 1: it broke", WAIT(flow));
+    struct cede_region region = cede_whole(kept);
+    OK(cede_flow_read(flow, &region, &copy));
+    CHECK(copy == 42 && stats_of(flow).arena_peak_bytes == 768);
+    OK(cede_flow_destroy(flow));
+}
+
 CASE(a_template_refuses_the_wrong_regions)
 {
     long memory[2] = {0};

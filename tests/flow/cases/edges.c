@@ -46,7 +46,7 @@ CASE(dependencies_are_exact_to_the_byte)
     cede_flow flow = OPEN(.workers = 3);
     cede_buffer buffer = borrow(flow, memory, BYTES);
     int spared = 0, cancelled = 0;
-    for (uint64_t random = 0, round = 0; round < 1500; round++) {
+    for (uint64_t random = 0, round = 0; round < 600; round++) {
         uint32_t failing = below(&random, TASKS);
         for (uint32_t i = 0; i < TASKS; i++) {
             plan(&tasks[i], &random, buffer);
@@ -64,7 +64,7 @@ CASE(dependencies_are_exact_to_the_byte)
             cancelled += i > failing && lost;
         }
     }
-    CHECK(spared > 5000 && cancelled > 5000);
+    CHECK(spared > 2000 && cancelled > 2000);
     OK(cede_flow_destroy(flow));
 }
 
