@@ -34,3 +34,5 @@ target_link_libraries(bench-host-submit PRIVATE cede-library)
 target_link_libraries(bench-cuda-streams PRIVATE cede-library Threads::Threads ${CMAKE_DL_LIBS})
 target_link_libraries(bench-cuda-submit PRIVATE cede-library ${CMAKE_DL_LIBS})
 target_link_libraries(bench-opencl-submit PRIVATE cede-library OpenCL)
+
+add_subdirectory(flow)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import board
 import deadlines
 import enqueue
+import flows
 import library
 import overhead
 import serving
@@ -15,6 +16,7 @@ import suites
 from contention import Suite
 from outcome import Failure
 from rig import Rig
+from schedulers import Scheduler
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Group:
     other_rows: Callable[[Rig], None] = lambda rig: None
     prepare: Callable[[Rig, bool], None] = lambda rig, named: None  # raises why it cannot run
     slow: bool = False
+    peer: Scheduler | None = None  # in place of the run's
 
 
 def on_gpu(suites: Sequence[Suite], *packages: str) -> Group:
@@ -46,6 +49,7 @@ GROUPS = {
     "shares": Group(other_rows=shares.run, slow=True),
     "deadlines": Group(other_rows=deadlines.run),
     "board": Group(other_rows=board.run),
+    "flow": Group(other_rows=flows.run, slow=True, peer=flows.PEER),
     "copies": Group([suites.COPIES], prepare=lambda rig, named: library.calibrate(rig), slow=True),
     "gpu": on_gpu([suites.PYTORCH], "torch", "torchvision", "transformers"),
     # After gpu, whose rows must not have the two further batch workers on their board.

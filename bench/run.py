@@ -8,6 +8,7 @@ groups (by default, all that this machine can run):
   shares          75:25 and 50:30:20, a limit and a reserve, on OpenCL and on CUDA
   deadlines       periodic tasks at 80% load under the deadline and laxity policies, on both
   board           a decision among 256 programs, their CPU time, and `cede pause` and `set`
+  flow            flows beside OpenMP, StarPU, oneTBB, Taskflow and CUDA graphs; their examples
   copies          small urgent transfers beside copies of 2 GiB, on CUDA
   gpu             four urgent PyTorch jobs, each beside training and beside long kernels
   gpu-three       the same, beside three batch programs at once
@@ -110,7 +111,7 @@ def run_groups(rig: Rig, named: list[str], quick: bool) -> None:
         contention.start(group.suites)
     for name in list(chosen):
         group, began = chosen.pop(name), time.monotonic()
-        rig.report.begin(name)
+        rig.report.begin(name, group.peer)
         contention.run(group.suites)
         group.other_rows(rig)
         rig.close(is_done)

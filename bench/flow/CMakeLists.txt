@@ -1,0 +1,55 @@
+add_library(bench-flow-main OBJECT main.c)
+add_executable(bench-flow-cede cede.c)
+target_link_libraries(bench-flow-cede PRIVATE bench-flow-main cede-library)
+
+# The peers are slow to compile, so only `dev bench` asks for them. Any that is missing is left out.
+option(CEDE_BENCH_PEERS "Build the other runtimes that flows are timed against" OFF)
+if(NOT CEDE_BENCH_PEERS OR CEDE_SANITIZE)
+  return()
+endif()
+
+# peer(NAME SOURCE COMPILER FLAGS...)
+function(peer name source compiler)
+  set(program ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/bench-flow-${name})
+  add_custom_command(OUTPUT ${program}
+    DEPENDS ${source} graph.h submit.h $<TARGET_OBJECTS:bench-flow-main> bench-flow-main
+    COMMAND ${compiler} -O2 -DNDEBUG -o ${program} ${CMAKE_CURRENT_SOURCE_DIR}/${source}
+      $<TARGET_OBJECTS:bench-flow-main> ${ARGN} VERBATIM)
+  add_custom_target(bench-flow-${name} ALL DEPENDS ${program})
+endfunction()
+
+find_program(GCC gcc)
+find_program(CLANG clang)
+find_program(CXX c++)
+find_program(NVCC nvcc PATHS /usr/local/cuda/bin)
+find_library(LIBOMP NAMES omp omp5)
+find_path(TASKFLOW_INCLUDE taskflow/taskflow.hpp)
+find_path(CUDASTF_INCLUDE cuda/experimental/stf.cuh PATHS /usr/local/cuda/include/cccl)
+pkg_search_module(STARPU QUIET starpu-1.4 starpu-1.3)
+pkg_check_modules(TBB QUIET tbb)
+
+if(GCC)
+  peer(gomp openmp.c ${GCC} -fopenmp)
+endif()
+if(CLANG AND LIBOMP)
+  peer(libomp openmp.c ${CLANG} -fopenmp=libomp)
+endif()
+if(CXX AND STARPU_FOUND)
+  peer(starpu starpu.cpp ${CXX} ${STARPU_CFLAGS} ${STARPU_LDFLAGS})
+endif()
+if(CXX AND TBB_FOUND)
+  peer(tbb tbb.cpp ${CXX} -std=c++17 ${TBB_CFLAGS} ${TBB_LDFLAGS})
+endif()
+if(CXX AND TASKFLOW_INCLUDE)
+  peer(taskflow taskflow.cpp ${CXX} -std=c++20 -pthread -I${TASKFLOW_INCLUDE})
+endif()
+if(NVCC)
+  set(nvcc ${NVCC} -std=c++17 -arch=compute_75)
+  peer(cuda cuda.cu ${nvcc} -I${PROJECT_SOURCE_DIR}/include -L${PROJECT_BINARY_DIR}/lib -lcede
+    "-Xlinker=-rpath,$ORIGIN/../lib")
+  add_dependencies(bench-flow-cuda cede-library)
+  if(CUDASTF_INCLUDE)
+    peer(cudastf cudastf.cu ${nvcc} -I${CUDASTF_INCLUDE} --expt-relaxed-constexpr --extended-lambda
+      -lcuda)
+  endif()
+endif()

@@ -1,0 +1,79 @@
+/* Prints for each graph the median ns a task and the peak KiB so far, once its result is right. */
+#include <stdio.h>
+#include <string.h>
+#include <sys/resource.h>
+
+#include "../native/bench.h"
+#include "graph.h"
+
+enum { ROUNDS = 5 };
+
+static const char *const patterns[] = {"stencil", "fft", "tree", "random"};
+
+static struct cell *new_cells(const struct graph *graph)
+{
+    size_t size_bytes = cell_count(graph) * sizeof(struct cell);
+    struct cell *cells = aligned_alloc(sizeof(struct cell), size_bytes);
+    if (!cells)
+        err(1, "cells");
+    return memset(cells, 0, size_bytes);
+}
+
+static struct graph parse(char *text, uint32_t fields)
+{
+    struct graph graph = {0};
+    char *name = strsep(&text, ":");
+    while (graph.pattern < RANDOM && strcmp(name, patterns[graph.pattern]) != 0)
+        graph.pattern++;
+    graph.width = text ? strtoul(strsep(&text, ":"), NULL, 10) : 0;
+    graph.steps = text && graph.width ? strtoul(text, NULL, 10) / graph.width : 0;
+    if (strcmp(name, patterns[graph.pattern]) != 0 || !graph.steps ||
+        graph.width & (graph.width - 1))
+        errx(2, "%s: expected PATTERN:WIDTH:TASKS, with a width that is a power of two", name);
+    graph.depth = __builtin_ctz(graph.width);
+    graph.fields = fields ? fields : graph.steps;
+    graph.cells = new_cells(&graph);
+    return graph;
+}
+
+static int compare(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+static void check(const struct graph *graph)
+{
+    struct cell *expected = new_cells(graph);
+    for (size_t task = 0; task < task_count(graph); task++)
+        compute(expected, point_at(graph, task));
+    for (size_t i = 0; i < cell_count(graph); i++)
+        if (graph->cells[i].value != expected[i].value)
+            errx(1, "%s %u: cell %zu is wrong", patterns[graph->pattern], graph->width, i);
+    free(expected);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 4)
+        errx(2, "takes MODE FIELDS PATTERN:WIDTH:TASKS...; 0 fields give each task its own cell");
+    for (int i = 3; i < argc; i++) {
+        struct graph graph = parse(argv[i], strtoul(argv[2], NULL, 10));
+        double times_s[ROUNDS];
+        runtime_prepare(&graph, argv[1]);
+        runtime_run(&graph);
+        for (int round = 0; round < ROUNDS; round++) {
+            double began_s = bench_now_s();
+            runtime_run(&graph);
+            times_s[round] = bench_now_s() - began_s;
+        }
+        runtime_finish(&graph);
+        struct rusage usage;
+        getrusage(RUSAGE_SELF, &usage);
+        check(&graph);
+        qsort(times_s, ROUNDS, sizeof times_s[0], compare);
+        printf("%.2f %ld\n", times_s[ROUNDS / 2] * 1e9 / (double)task_count(&graph),
+               usage.ru_maxrss);
+        free(graph.cells);
+    }
+    return 0;
+}

@@ -1,0 +1,174 @@
+"""What a task costs a flow and other task runtimes, on Task Bench's patterns."""
+
+import functools
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from outcome import Failure, attempt, need
+from report import Target, note
+from rig import Rig
+from schedulers import BARE, Scheduler
+
+PEER = Scheduler("peer")
+GRAPHS = [
+    (pattern, width)
+    for pattern in ("stencil", "fft", "tree", "random")
+    for width in (1, 8, 64, 1024)
+    if width > 1 or pattern == "stencil"  # at width 1 they are all the same chain
+]
+SHARED_CELLS, OWN_CELLS = 4, 0  # the programs' FIELDS
+CORES = len(os.sched_getaffinity(0))
+OPENMP = [
+    f"OMP_WAIT_POLICY={policy} OMP_PROC_BIND={bind}"
+    for policy, bind in (("active", "true"), ("active", "false"), ("passive", "false"))
+]
+STARPU = [
+    f"STARPU_SILENT=1 STARPU_NOPENCL=0 STARPU_NCUDA=0 STARPU_SCHED={policy} STARPU_NCPU={workers}"
+    for policy in ("lws", "eager")
+    for workers in sorted({max(CORES - 1, 1), CORES})
+]
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """Its figure for each graph is the best that any of its modes and settings gives."""
+
+    name: str
+    program: str
+    modes: Sequence[str] = ("-",)
+    settings: Sequence[str] = ("",)
+
+
+@dataclass(frozen=True)
+class Contest:
+    name: str
+    ours: Runtime
+    peers: Sequence[Runtime]
+    fields: int
+    tasks: int
+    target: Target
+    floors: Sequence[Runtime] = ()  # shown, but no part of the target
+
+
+def ours(program: str, mode: str) -> Runtime:
+    return Runtime("cede", program, [mode])
+
+
+FIRST_RUN = [
+    Runtime("GCC OpenMP", "gomp", settings=OPENMP),
+    Runtime("LLVM OpenMP", "libomp", settings=OPENMP),
+    Runtime("StarPU", "starpu", settings=STARPU),
+]
+PREBUILT = [Runtime("oneTBB", "tbb", ["spawning", "lightweight"]), Runtime("Taskflow", "taskflow")]
+CUDASTF, LAUNCH = Runtime("CUDASTF", "cudastf"), Runtime("bare launch", "cuda", ["launch"])
+GRAPH, UPDATE = Runtime("graph", "cuda", ["graph"]), Runtime("updated graph", "cuda", ["update"])
+HOST = [
+    Contest("first", ours("cede", "first"), FIRST_RUN, SHARED_CELLS, 16384, Target(0.5)),
+    Contest("cached", ours("cede", "cached"), PREBUILT, OWN_CELLS, 16384, Target(0.5)),
+]
+CUDA = [
+    Contest("first", ours("cuda", "first"), [CUDASTF], SHARED_CELLS, 8192, Target(0.5), [LAUNCH]),
+    Contest("cached", ours("cuda", "cached"), [GRAPH], OWN_CELLS, 4096, Target(1.1)),
+    Contest("moved", ours("cuda", "moved"), [UPDATE], OWN_CELLS, 4096, Target(1.1)),
+]
+
+
+def output(rig: Rig, program: str, words: Sequence[object], setting: str = "") -> list[list[float]]:
+    """The numbers on each line. StarPU's files go to the scratch directory."""
+    command = ["env", f"STARPU_HOME={rig.scratch}", *setting.split(), f"{rig.build}/{program}"]
+    text = rig.output(program, [*command, *map(str, words)], BARE)
+    return [[float(word) for word in line.split()] for line in text.splitlines()]
+
+
+def is_built(rig: Rig, name: str, program: str) -> bool:
+    if not (built := (rig.build / program).exists()):
+        note(f"skipped {name}: it was not installed when this was built; see docs/performance.md")
+    return built
+
+
+def measure(rig: Rig, fields: int, graphs: Sequence[str], runtime: Runtime) -> list[float]:
+    runs = [
+        output(rig, f"bench/bench-flow-{runtime.program}", [mode, fields, *graphs], setting)
+        for mode in runtime.modes
+        for setting in runtime.settings
+    ]
+    return [min(line[0] for line in lines) for lines in zip(*runs, strict=True)]
+
+
+def add_ratio(rig: Rig, case: str, ratio: Callable[[], float], target: Target) -> None:
+    rig.report.add(case, "x", {rig.compared[0]: ratio}, lambda figure: figure(), target)
+
+
+def add_pair(rig: Rig, case: str, unit: str, own: float | Failure, peer: float | Failure) -> None:
+    rig.report.add(case, unit, {rig.compared[0]: own, PEER: peer}, float)
+
+
+def report(
+    rig: Rig, case: str, contest: Contest, times: Sequence[tuple[Runtime, float | Failure]]
+) -> None:
+    (_, own), *others = times
+    for runtime, time in others:
+        add_pair(rig, f"{case}, {runtime.name}", "ns", own, time)
+    if peers := [time for runtime, time in others if runtime in contest.peers]:
+        best = functools.partial(min, map(need, peers))
+        add_ratio(rig, f"{case}, over the best", lambda: need(own) / best(), contest.target)
+    elif not others:
+        rig.report.add(f"{case}, a task", "ns", {rig.compared[0]: own}, float)
+
+
+def hold(rig: Rig, device: str, contest: Contest) -> None:
+    cases = {
+        case: f"{pattern}:{width}:{contest.tasks}"
+        for pattern, width in GRAPHS
+        if rig.wants(case := f"{device} {contest.name} {pattern} {width}")
+    }
+    if not cases:
+        return
+    runtimes = [contest.ours] + [
+        peer
+        for peer in (*contest.peers, *contest.floors)
+        if rig.report.peer and is_built(rig, peer.name, f"bench/bench-flow-{peer.program}")
+    ]
+    action = functools.partial(measure, rig, contest.fields, list(cases.values()))
+    results = [(runtime, attempt(action, runtime)) for runtime in runtimes]
+    for i, case in enumerate(cases):
+        times = [(who, got if isinstance(got, Failure) else got[i]) for who, got in results]
+        report(rig, case, contest, times)
+
+
+def scale(rig: Rig) -> None:
+    def run(tasks: int) -> list[float]:
+        words = ["first", SHARED_CELLS, f"stencil:64:{tasks}"]
+        return output(rig, "bench/bench-flow-cede", words)[0]
+
+    sizes = {tasks: attempt(run, tasks) for tasks in (10**4, 10**5, 10**6, 10**7)}
+    for tasks, result in sizes.items():
+        sample = {rig.compared[0]: result}
+        rig.report.add(f"scale {tasks} tasks, a task", "ns", sample, lambda line: line[0])
+        rig.report.add(f"scale {tasks} tasks, peak memory", "KiB", sample, lambda line: line[1])
+
+    def growth(column: int) -> float:
+        return need(sizes[10**7])[column] / need(sizes[10**4])[column]
+
+    add_ratio(rig, "scale, time a task at the most over the fewest", lambda: growth(0), Target(1.2))
+    add_ratio(rig, "scale, memory at the most over the fewest", lambda: growth(1), Target(1.2))
+
+
+def has_cuda(rig: Rig) -> bool:
+    try:
+        measure(rig, SHARED_CELLS, ["stencil:1:1"], LAUNCH)
+    except Failure as cause:
+        note(f"skipped the cuda rows, which need nvcc and a card: {cause}")
+        return False
+    return True
+
+
+def run(rig: Rig) -> None:
+    note(f"on {CORES} cores")
+    for contest in HOST:
+        hold(rig, "host", contest)
+    if rig.wants("scale"):
+        scale(rig)
+    for contest in CUDA if has_cuda(rig) else []:
+        hold(rig, "cuda", contest)
