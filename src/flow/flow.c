@@ -13,6 +13,8 @@ static cede_executor_create_fn *const executors[CEDE_EXECUTOR_OPENCL + 1] = {
     [CEDE_EXECUTOR_HOST] = cede_executor_create_host,
     [CEDE_EXECUTOR_SIMULATED] = cede_executor_create_simulated,
     [CEDE_EXECUTOR_SERIAL] = cede_executor_create_serial,
+    [CEDE_EXECUTOR_CUDA] = cede_executor_create_cuda,
+    [CEDE_EXECUTOR_OPENCL] = cede_executor_create_opencl,
 };
 
 static pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER;

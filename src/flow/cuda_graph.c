@@ -1,0 +1,168 @@
+/* A cached plan as a CUDA graph. Only kernels go into one: a library call may do more than a
+ * capture would record. Other plans are refused, and then run on the streams. */
+#include <stdlib.h>
+
+#include "device/cuda/optional.h"
+#include "flow/cuda.h"
+
+struct node {
+    CUgraphNode handle;
+    uint64_t follower; /* the lowest id that has an edge to it, or 0 */
+};
+
+struct compiled {
+    CUgraph graph;    /* an update names its nodes, so it must stay */
+    CUgraphExec exec; /* NULL if the plan is refused */
+    uint64_t binding;
+    struct node nodes[]; /* by id */
+};
+
+static bool fits_graph(const struct cede_executor *executor, const struct cede_plan *plan)
+{
+    for (const struct cede_batch *batch = plan->batches; batch < plan->batches + plan->batch_count;
+         batch++)
+        for (const struct cede_op *op = batch->ops; op < batch->ops + batch->count; op++) {
+            const struct cede_op_detail *detail = op->detail;
+            if ((op->kind != CEDE_OP_KERNEL && op->kind != CEDE_OP_NOTHING) ||
+                (detail && (detail->await.group || detail->post.group ||
+                            detail->workers.count < executor->workers)))
+                return false;
+        }
+    return plan->op_count;
+}
+
+static bool describe(struct cede_cuda_executor *self, const struct cede_op *op,
+                     struct cede_cuda_args *args_out, CUDA_KERNEL_NODE_PARAMS_v2 *params_out)
+{
+    static const struct cede_op_detail none;
+    const struct cede_op_detail *shape = op->detail ? op->detail : &none;
+    *params_out =
+        (CUDA_KERNEL_NODE_PARAMS_v2){op->kernel,
+                                     cede_launch_size(shape->grid[0]),
+                                     cede_launch_size(shape->grid[1]),
+                                     cede_launch_size(shape->grid[2]),
+                                     cede_launch_size(shape->block[0]),
+                                     cede_launch_size(shape->block[1]),
+                                     cede_launch_size(shape->block[2]),
+                                     shape->shared_bytes,
+                                     .kernelParams = op->arg_count ? args_out->pointers : NULL};
+    if (cede_cuda_is_cukernel(op->kernel) &&
+        CEDE_CUDA_TRY(cuKernelGetFunction, &params_out->func, op->kernel) != CUDA_SUCCESS)
+        return false;
+    return cede_cuda_args_fill(self, op, args_out) == CEDE_OK;
+}
+
+/* A node that follows the ops below `after`, and that those from `first` on follow. */
+struct barrier {
+    CUgraphNode handle;
+    uint64_t after, first;
+};
+
+static bool move_barrier(struct cede_cuda_executor *self, struct compiled *compiled,
+                         const struct cede_batch *batch, CUgraphNode *list, struct barrier *barrier)
+{
+    size_t count = 0;
+    if (barrier->handle)
+        list[count++] = barrier->handle;
+    for (uint64_t id = barrier->after; id < batch->after; id++)
+        if (!compiled->nodes[id].follower || compiled->nodes[id].follower >= batch->after)
+            list[count++] = compiled->nodes[id].handle;
+    *barrier = (struct barrier){.after = batch->after, .first = batch->first};
+    return !self->calls.cuGraphAddEmptyNode(&barrier->handle, compiled->graph, list, count);
+}
+
+static bool add_op(struct cede_cuda_executor *self, struct compiled *compiled,
+                   const struct cede_op *op, uint64_t id, CUgraphNode *list,
+                   const struct barrier *barrier)
+{
+    size_t count = 0;
+    bool behind_barrier = !barrier->handle;
+    for (uint16_t i = 0; i < op->edge_count; i++) {
+        struct node *before = &compiled->nodes[id - op->edges[i]];
+        before->follower = before->follower ? before->follower : id;
+        behind_barrier |= id - op->edges[i] >= barrier->first;
+        list[count++] = before->handle;
+    }
+    if (!behind_barrier)
+        list[count++] = barrier->handle;
+    CUgraphNode *node = &compiled->nodes[id].handle;
+    if (op->kind == CEDE_OP_NOTHING)
+        return self->calls.cuGraphAddEmptyNode(node, compiled->graph, list, count) == CUDA_SUCCESS;
+    struct cede_cuda_args args;
+    CUDA_KERNEL_NODE_PARAMS_v2 params;
+    return describe(self, op, &args, &params) &&
+           self->calls.cuGraphAddKernelNode_v2(node, compiled->graph, list, count, &params) ==
+               CUDA_SUCCESS;
+}
+
+static void build(struct cede_cuda_executor *self, const struct cede_plan *plan,
+                  struct compiled *compiled)
+{
+    CUgraphNode *list = calloc(plan->op_count, sizeof(CUgraphNode));
+    bool good = list && self->calls.cuGraphCreate(&compiled->graph, 0) == CUDA_SUCCESS;
+    struct barrier barrier = {0};
+    for (size_t b = 0; good && b < plan->batch_count; b++) {
+        const struct cede_batch *batch = &plan->batches[b];
+        if (batch->after > barrier.after)
+            good = move_barrier(self, compiled, batch, list, &barrier);
+        for (uint32_t i = 0; good && i < batch->count; i++)
+            good = add_op(self, compiled, &batch->ops[i], batch->first + i, list, &barrier);
+    }
+    if (!good || self->calls.cuGraphInstantiateWithFlags(&compiled->exec, compiled->graph, 0))
+        compiled->exec = NULL;
+    compiled->binding = plan->binding;
+    free(list);
+}
+
+/* It changes no launch that the driver has been given. */
+static bool update(struct cede_cuda_executor *self, const struct cede_plan *plan,
+                   struct compiled *compiled)
+{
+    struct cede_cuda_args args;
+    CUDA_KERNEL_NODE_PARAMS_v2 params;
+    for (const struct cede_batch *batch = plan->batches; batch < plan->batches + plan->batch_count;
+         batch++)
+        for (uint32_t i = 0; i < batch->count; i++)
+            if (batch->ops[i].kind == CEDE_OP_KERNEL &&
+                (!describe(self, &batch->ops[i], &args, &params) ||
+                 self->calls.cuGraphExecKernelNodeSetParams_v2(
+                     compiled->exec, compiled->nodes[batch->first + i].handle, &params)))
+                return false;
+    compiled->binding = plan->binding;
+    return true;
+}
+
+cede_status cede_cuda_plan_replay(struct cede_executor *executor, struct cede_plan *plan,
+                                  const struct cede_batch *at)
+{
+    struct cede_cuda_executor *self = (struct cede_cuda_executor *)executor;
+    struct cede_cuda_visit visit = cede_cuda_enter(self->context);
+    if (!plan->compiled) {
+        size_t count = fits_graph(executor, plan) ? plan->op_count : 0;
+        plan->compiled = calloc(1, sizeof(struct compiled) + count * sizeof(struct node));
+        if (plan->compiled && count)
+            build(self, plan, plan->compiled);
+    }
+    struct compiled *compiled = plan->compiled;
+    cede_status status = CEDE_UNSUPPORTED;
+    if (compiled && compiled->exec &&
+        (compiled->binding == plan->binding ||
+         (cede_device_is_fed(&self->device) && update(self, plan, compiled))))
+        status = cede_device_submit_graph(&self->device, compiled->exec, at->first, plan->op_count);
+    cede_cuda_leave(visit);
+    return status;
+}
+
+void cede_cuda_plan_forget(struct cede_executor *executor, struct cede_plan *plan)
+{
+    struct cede_cuda_executor *self = (struct cede_cuda_executor *)executor;
+    struct compiled *compiled = plan->compiled;
+    struct cede_cuda_visit visit = cede_cuda_enter(self->context);
+    if (compiled && compiled->exec)
+        self->calls.cuGraphExecDestroy(compiled->exec);
+    if (compiled && compiled->graph)
+        self->calls.cuGraphDestroy(compiled->graph);
+    cede_cuda_leave(visit);
+    free(compiled);
+    plan->compiled = NULL;
+}
