@@ -72,24 +72,49 @@ CUDA = [
     Contest("cached", ours("cuda", "cached"), [GRAPH], OWN_CELLS, 4096, Target(1.1)),
     Contest("moved", ours("cuda", "moved"), [UPDATE], OWN_CELLS, 4096, Target(1.1)),
 ]
+CHOLESKY = [(512, 8, 0.5), (1024, 16, 0.5), (2048, 64, 1), (4096, 256, 1)]  # rows, width, target
+CUDA_ROWS = 8192
+EXAMPLES = {  # pairs of figures that each prints
+    "attention": [("new lengths", "plain loop"), ("repeated lengths", "plain loop")],
+    "conjugate_gradients": [("parallel", "serial")],
+    "allreduce": [("two processes", "plain loop")],
+}
+
+
+def printed(rig: Rig, program: str, words: Sequence[object], setting: str = "") -> list[str]:
+    """StarPU's files go to the scratch directory."""
+    env = ["env", f"STARPU_HOME={rig.scratch}", f"LD_LIBRARY_PATH={library_path(rig)}"]
+    command = [*env, *setting.split(), str(rig.build / "bench" / program), *map(str, words)]
+    return rig.output(program, command, BARE).splitlines()
+
+
+def library_path(rig: Rig) -> str:
+    """The build may have been moved, and not all compilers can link to a relative path."""
+    return ":".join(filter(None, [str(rig.build / "lib"), rig.env.get("LD_LIBRARY_PATH")]))
 
 
 def output(rig: Rig, program: str, words: Sequence[object], setting: str = "") -> list[list[float]]:
-    """The numbers on each line. StarPU's files go to the scratch directory."""
-    command = ["env", f"STARPU_HOME={rig.scratch}", *setting.split(), f"{rig.build}/{program}"]
-    text = rig.output(program, [*command, *map(str, words)], BARE)
-    return [[float(word) for word in line.split()] for line in text.splitlines()]
+    return [[float(word) for word in line.split()] for line in printed(rig, program, words, setting)]
+
+
+def example(rig: Rig, program: str, words: Sequence[object], setting: str = "") -> dict[str, float]:
+    lines = (line.partition(": ") for line in printed(rig, program, words, setting))
+    return {what: float(figure.split()[0]) for what, _, figure in lines}
+
+
+def pick(figures: dict[str, float] | Failure, what: str) -> float | Failure:
+    return figures if isinstance(figures, Failure) else figures[what]
 
 
 def is_built(rig: Rig, name: str, program: str) -> bool:
-    if not (built := (rig.build / program).exists()):
+    if not (built := (rig.build / "bench" / program).exists()):
         note(f"skipped {name}: it was not installed when this was built; see docs/performance.md")
     return built
 
 
 def measure(rig: Rig, fields: int, graphs: Sequence[str], runtime: Runtime) -> list[float]:
     runs = [
-        output(rig, f"bench/bench-flow-{runtime.program}", [mode, fields, *graphs], setting)
+        output(rig, f"bench-flow-{runtime.program}", [mode, fields, *graphs], setting)
         for mode in runtime.modes
         for setting in runtime.settings
     ]
@@ -128,7 +153,7 @@ def hold(rig: Rig, device: str, contest: Contest) -> None:
     runtimes = [contest.ours] + [
         peer
         for peer in (*contest.peers, *contest.floors)
-        if rig.report.peer and is_built(rig, peer.name, f"bench/bench-flow-{peer.program}")
+        if rig.report.peer and is_built(rig, peer.name, f"bench-flow-{peer.program}")
     ]
     action = functools.partial(measure, rig, contest.fields, list(cases.values()))
     results = [(runtime, attempt(action, runtime)) for runtime in runtimes]
@@ -140,7 +165,7 @@ def hold(rig: Rig, device: str, contest: Contest) -> None:
 def scale(rig: Rig) -> None:
     def run(tasks: int) -> list[float]:
         words = ["first", SHARED_CELLS, f"stencil:64:{tasks}"]
-        return output(rig, "bench/bench-flow-cede", words)[0]
+        return output(rig, "bench-flow-cede", words)[0]
 
     sizes = {tasks: attempt(run, tasks) for tasks in (10**4, 10**5, 10**6, 10**7)}
     for tasks, result in sizes.items():
@@ -153,6 +178,46 @@ def scale(rig: Rig) -> None:
 
     add_ratio(rig, "scale, time a task at the most over the fewest", lambda: growth(0), Target(1.2))
     add_ratio(rig, "scale, memory at the most over the fewest", lambda: growth(1), Target(1.2))
+
+
+def cholesky(rig: Rig, rows: int, width: int, target: Target) -> None:
+    def on_starpu(program: str) -> float:
+        return min(example(rig, program, [rows, width], setting)["time"] for setting in STARPU)
+
+    def error_percent() -> float:
+        return 100 * abs(need(own)["predicted"] / need(own)["time"] - 1)
+
+    if not rig.wants(case := f"cholesky {rows} in tiles of {width}"):
+        return
+    own = attempt(lambda program: example(rig, program, [rows, width]), "flow-cholesky")
+    if rig.report.peer and is_built(rig, "StarPU", "bench-starpu-cholesky"):
+        peer = attempt(on_starpu, "bench-starpu-cholesky")
+        add_pair(rig, f"{case}, StarPU", "ms", pick(own, "time"), peer)
+        add_ratio(rig, f"{case}, over StarPU", lambda: need(own)["time"] / need(peer), target)
+    else:
+        rig.report.add(f"{case}, time", "ms", {rig.compared[0]: pick(own, "time")}, float)
+    sample = {rig.compared[0]: error_percent}
+    rig.report.add(f"{case}, simulation's error", "%", sample, lambda error: error(), Target(15))
+
+
+def examples(rig: Rig) -> None:
+    for name, rows in EXAMPLES.items():
+        if rig.wants(name):
+            figures = attempt(lambda program: example(rig, program, []), f"flow-{name}")
+            for own, peer in rows:
+                add_pair(rig, f"{name}, {own}; {peer}", "ms", pick(figures, own), pick(figures, peer))
+
+
+def cholesky_on_cuda(rig: Rig) -> None:
+    """The peer is one tile, and so a single call to cuSOLVER."""
+
+    def time(width: int) -> float:
+        return example(rig, "flow-cholesky_cuda", [CUDA_ROWS, width])["time"]
+
+    if rig.wants(case := f"cuda cholesky {CUDA_ROWS}"):
+        whole = attempt(time, CUDA_ROWS)
+        for width in 512, 2048:
+            add_pair(rig, f"{case}, tiles of {width}; cuSOLVER", "ms", attempt(time, width), whole)
 
 
 def has_cuda(rig: Rig) -> bool:
@@ -170,5 +235,11 @@ def run(rig: Rig) -> None:
         hold(rig, "host", contest)
     if rig.wants("scale"):
         scale(rig)
-    for contest in CUDA if has_cuda(rig) else []:
-        hold(rig, "cuda", contest)
+    if is_built(rig, "OpenBLAS", "flow-cholesky"):
+        for rows, width, limit in CHOLESKY:
+            cholesky(rig, rows, width, Target(limit))
+    examples(rig)
+    if has_cuda(rig):
+        for contest in CUDA:
+            hold(rig, "cuda", contest)
+        cholesky_on_cuda(rig)

@@ -2,21 +2,40 @@ add_library(bench-flow-main OBJECT main.c)
 add_executable(bench-flow-cede cede.c)
 target_link_libraries(bench-flow-cede PRIVATE bench-flow-main cede-library)
 
+set(examples ${PROJECT_SOURCE_DIR}/examples/flow)
+pkg_check_modules(OPENBLAS QUIET IMPORTED_TARGET openblas)
+foreach(name allreduce attention conjugate_gradients)
+  add_executable(flow-${name} ${examples}/${name}.c)
+  target_link_libraries(flow-${name} PRIVATE cede-library m)
+endforeach()
+if(OPENBLAS_FOUND)
+  add_executable(flow-cholesky ${examples}/cholesky.c)
+  target_link_libraries(flow-cholesky PRIVATE cede-library PkgConfig::OPENBLAS m)
+endif()
+
 # The peers are slow to compile, so only `dev bench` asks for them. Any that is missing is left out.
 option(CEDE_BENCH_PEERS "Build the other runtimes that flows are timed against" OFF)
 if(NOT CEDE_BENCH_PEERS OR CEDE_SANITIZE)
   return()
 endif()
 
-# peer(NAME SOURCE COMPILER FLAGS...)
-function(peer name source compiler)
-  set(program ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/bench-flow-${name})
-  add_custom_command(OUTPUT ${program}
-    DEPENDS ${source} graph.h submit.h $<TARGET_OBJECTS:bench-flow-main> bench-flow-main
-    COMMAND ${compiler} -O2 -DNDEBUG -o ${program} ${CMAKE_CURRENT_SOURCE_DIR}/${source}
-      $<TARGET_OBJECTS:bench-flow-main> ${ARGN} VERBATIM)
-  add_custom_target(bench-flow-${name} ALL DEPENDS ${program})
+# Builds a program with a compiler other than the project's.
+function(foreign name source compiler)
+  set(program ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${name})
+  cmake_path(ABSOLUTE_PATH source)
+  add_custom_command(OUTPUT ${program} DEPENDS ${source} ${inputs} VERBATIM
+    COMMAND ${compiler} -O2 -DNDEBUG -o ${program} ${source} ${ARGN})
+  add_custom_target(${name} ALL DEPENDS ${program})
 endfunction()
+
+function(peer name source compiler)
+  foreign(bench-flow-${name} ${source} ${compiler} $<TARGET_OBJECTS:bench-flow-main> ${ARGN})
+  add_dependencies(bench-flow-${name} bench-flow-main)
+endfunction()
+
+file(GLOB inputs *.h main.c ${examples}/*.h ${PROJECT_SOURCE_DIR}/include/cede/flow.h)
+set(with_cede -I${PROJECT_SOURCE_DIR}/include -L${PROJECT_BINARY_DIR}/lib -lcede
+  -Xlinker -rpath -Xlinker ${PROJECT_BINARY_DIR}/lib)
 
 find_program(GCC gcc)
 find_program(CLANG clang)
@@ -37,6 +56,11 @@ endif()
 if(CXX AND STARPU_FOUND)
   peer(starpu starpu.cpp ${CXX} ${STARPU_CFLAGS} ${STARPU_LDFLAGS})
 endif()
+if(CXX AND STARPU_FOUND AND OPENBLAS_FOUND)
+  foreign(bench-starpu-cholesky starpu_cholesky.cpp ${CXX} ${with_cede}
+    ${STARPU_CFLAGS} ${OPENBLAS_CFLAGS} ${STARPU_LDFLAGS} ${OPENBLAS_LDFLAGS})
+  add_dependencies(bench-starpu-cholesky cede-library)
+endif()
 if(CXX AND TBB_FOUND)
   peer(tbb tbb.cpp ${CXX} -std=c++17 ${TBB_CFLAGS} ${TBB_LDFLAGS})
 endif()
@@ -45,11 +69,12 @@ if(CXX AND TASKFLOW_INCLUDE)
 endif()
 if(NVCC)
   set(nvcc ${NVCC} -std=c++17 -arch=compute_75)
-  peer(cuda cuda.cu ${nvcc} -I${PROJECT_SOURCE_DIR}/include -L${PROJECT_BINARY_DIR}/lib -lcede
-    "-Xlinker=-rpath,$ORIGIN/../lib")
+  peer(cuda cuda.cu ${nvcc} ${with_cede})
+  foreign(flow-cholesky_cuda ${examples}/cholesky_cuda.cu ${nvcc} ${with_cede} -lcublas -lcusolver)
   add_dependencies(bench-flow-cuda cede-library)
+  add_dependencies(flow-cholesky_cuda cede-library)
   if(CUDASTF_INCLUDE)
     peer(cudastf cudastf.cu ${nvcc} -I${CUDASTF_INCLUDE} --expt-relaxed-constexpr --extended-lambda
-      -lcuda)
+      -L/usr/local/cuda/lib64/stubs -lcuda)
   endif()
 endif()

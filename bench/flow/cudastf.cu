@@ -27,11 +27,11 @@ void runtime_prepare(const graph *graph, const char *)
 
 template <typename... input> static void submit(point at, input... in)
 {
-    tasks->task(data[at.out].write(), data[in].read()...)->*
-        [at](cudaStream_t stream, auto out, auto... read) {
-            combine<<<1, 1, 0, stream>>>(at.in_count ? 1 : at.out + 1, out.data_handle(),
-                                         read.data_handle()...);
-        };
+    tasks->task(data[at.out].write(), data[in].read()...)
+            ->*[at](cudaStream_t stream, auto out, auto... read) {
+                    combine<<<1, 1, 0, stream>>>(at.in_count ? 1 : at.out + 1, out.data_handle(),
+                                                 read.data_handle()...);
+                };
 }
 
 void runtime_run(const graph *graph)
@@ -55,6 +55,7 @@ void runtime_finish(const graph *graph)
     tasks->finalize();
     data.clear();
     tasks.reset();
-    CUDA(cudaMemcpy(graph->cells, memory, cell_count(graph) * sizeof(cell), cudaMemcpyDeviceToHost));
+    CUDA(
+        cudaMemcpy(graph->cells, memory, cell_count(graph) * sizeof(cell), cudaMemcpyDeviceToHost));
     CUDA(cudaFree(memory));
 }

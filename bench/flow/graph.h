@@ -18,8 +18,15 @@
 extern "C" {
 #endif
 
-enum { INPUTS_MAX = 3 };
-enum pattern { STENCIL, FFT, TREE, RANDOM };
+enum {
+    INPUTS_MAX = 3
+};
+enum pattern {
+    STENCIL,
+    FFT,
+    TREE,
+    RANDOM
+};
 
 struct cell {
     uint64_t value, rest_of_cache_line[7];

@@ -6,7 +6,9 @@
 #include "../native/bench.h"
 #include "graph.h"
 
-enum { ROUNDS = 5 };
+enum {
+    ROUNDS = 5
+};
 
 static const char *const patterns[] = {"stencil", "fft", "tree", "random"};
 

@@ -8,7 +8,8 @@ void runtime_prepare(const struct graph *graph, const char *mode)
 
 #define TASK(clauses) _Pragma(#clauses) compute(cells, point)
 #define INPUT(i) cells[point.in[i]]
-#define TASK_WITH(...) EXPANDED(omp task firstprivate(point) depend(out : cells[point.out]) __VA_ARGS__)
+#define TASK_WITH(...) \
+    EXPANDED(omp task firstprivate(point) depend(out : cells[point.out]) __VA_ARGS__)
 #define EXPANDED(clauses) TASK(clauses)
 
 void runtime_run(const struct graph *graph)
