@@ -94,7 +94,9 @@ def library_path(rig: Rig) -> str:
 
 
 def output(rig: Rig, program: str, words: Sequence[object], setting: str = "") -> list[list[float]]:
-    return [[float(word) for word in line.split()] for line in printed(rig, program, words, setting)]
+    return [
+        [float(word) for word in line.split()] for line in printed(rig, program, words, setting)
+    ]
 
 
 def example(rig: Rig, program: str, words: Sequence[object], setting: str = "") -> dict[str, float]:
@@ -205,7 +207,9 @@ def examples(rig: Rig) -> None:
         if rig.wants(name):
             figures = attempt(lambda program: example(rig, program, []), f"flow-{name}")
             for own, peer in rows:
-                add_pair(rig, f"{name}, {own}; {peer}", "ms", pick(figures, own), pick(figures, peer))
+                add_pair(
+                    rig, f"{name}, {own}; {peer}", "ms", pick(figures, own), pick(figures, peer)
+                )
 
 
 def cholesky_on_cuda(rig: Rig) -> None:

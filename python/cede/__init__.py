@@ -1,4 +1,4 @@
-"""Requests and preemptible queues for CUDA, OpenCL and the host, over libcede."""
+"""Requests, preemptible queues and flows for CUDA, OpenCL and the host, over libcede."""
 
 from cede._errors import (
     AlreadyWrappedError,
@@ -7,24 +7,38 @@ from cede._errors import (
     InvalidArgumentError,
     InvalidHandleError,
     OutOfResourcesError,
+    TaskError,
     TimedOutError,
     UnsupportedError,
 )
+from cede._flow import Flow, FlowStats
+from cede._group import Group, Signal
 from cede._library import sees_all_launches
 from cede._queue import Queue
+from cede._regions import Temporary, Use, read, update, write
 from cede._request import Request, request
 
 __all__ = [
     "AlreadyWrappedError",
     "DeviceError",
     "Error",
+    "Flow",
+    "FlowStats",
+    "Group",
     "InvalidArgumentError",
     "InvalidHandleError",
     "OutOfResourcesError",
     "Queue",
     "Request",
+    "Signal",
+    "TaskError",
+    "Temporary",
     "TimedOutError",
     "UnsupportedError",
+    "Use",
+    "read",
     "request",
     "sees_all_launches",
+    "update",
+    "write",
 ]

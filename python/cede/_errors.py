@@ -33,6 +33,10 @@ class DeviceError(Error):
     """The driver failed; the message has its error."""
 
 
+class TaskError(Error):
+    """A flow's task raised an exception, which is this one's cause."""
+
+
 TIMED_OUT = 1
 
 BY_STATUS: dict[int, type[Error]] = {

@@ -18,20 +18,20 @@ CU_STREAM_LEGACY = 1
 UINT32_MAX = 2**32 - 1
 
 
-def _is(value: object, module: str, *classes: str) -> bool:
+def is_instance(value: object, module: str, *classes: str) -> bool:
     framework = sys.modules.get(module)
     return any(isinstance(value, getattr(framework, name, ())) for name in classes)
 
 
 def identify(stream: Any) -> tuple[Api, int]:
     """A stream's API and native handle."""
-    if _is(stream, "pyopencl", "CommandQueue"):
+    if is_instance(stream, "pyopencl", "CommandQueue"):
         return "opencl", stream.int_ptr
     if protocol := getattr(stream, "__cuda_stream__", None):
         handle = (protocol() if callable(protocol) else protocol)[1]
-    elif _is(stream, "torch.cuda", "Stream"):
+    elif is_instance(stream, "torch.cuda", "Stream"):
         handle = stream.cuda_stream
-    elif _is(stream, "cupy.cuda", "Stream", "ExternalStream"):
+    elif is_instance(stream, "cupy.cuda", "Stream", "ExternalStream"):
         handle = stream.ptr
     else:
         raise TypeError(f"expected a CUDA stream or a pyopencl.CommandQueue, not {type(stream)}")
@@ -66,20 +66,33 @@ def _cuda_argument(value: Any) -> Argument:
 
 
 def _opencl_argument(value: Any) -> Argument:
-    if _is(value, "pyopencl.array", "Array"):
+    if is_instance(value, "pyopencl.array", "Array"):
         value = value.data
-    if _is(value, "pyopencl", "MemoryObjectHolder", "Sampler"):
+    if is_instance(value, "pyopencl", "MemoryObjectHolder", "Sampler"):
         return _pointer(value.int_ptr)
-    if _is(value, "pyopencl", "LocalMemory"):
+    if is_instance(value, "pyopencl", "LocalMemory"):
         return None, value.size
     return _scalar(value)
 
 
-def _sizes(name: str, shape: Shape) -> tuple[int, ...]:
+def sizes(name: str, shape: Shape) -> tuple[int, ...]:
     sizes = shape if isinstance(shape, Sequence) else [shape]
     if not 1 <= len(sizes) <= 3:
         raise InvalidArgumentError(f"a {name} has one to three dimensions, not {len(sizes)}")
     return tuple(in_range(f"{name} size", size, 1, UINT32_MAX) for size in sizes)
+
+
+def kernel_handle(api: Api, kernel: Any) -> int:
+    if api == "opencl" and is_instance(kernel, "pyopencl", "Kernel"):
+        return int(kernel.int_ptr)
+    if api == "cuda" and is_instance(kernel, "cupy", "RawKernel"):
+        return int(kernel.kernel.ptr)
+    expected = "pyopencl.Kernel" if api == "opencl" else "cupy.RawKernel"
+    raise TypeError(f"this device takes a {expected}, not {type(kernel)}")
+
+
+def kernel_argument(api: Api, value: object) -> Argument:
+    return _opencl_argument(value) if api == "opencl" else _cuda_argument(value)
 
 
 def describe(
@@ -88,17 +101,11 @@ def describe(
     """The result owns the values, but not the kernel or the memory that they point to."""
     if api == "host":
         raise UnsupportedError("a host queue takes Python functions: use submit_callback")
-    if api == "opencl" and _is(kernel, "pyopencl", "Kernel"):
-        handle, arguments = kernel.int_ptr, [_opencl_argument(value) for value in args]
-    elif api == "cuda" and _is(kernel, "cupy", "RawKernel"):
-        handle, arguments = kernel.kernel.ptr, [_cuda_argument(value) for value in args]
-    else:
-        expected = "pyopencl.Kernel" if api == "opencl" else "cupy.RawKernel"
-        raise TypeError(f"this queue takes a {expected}, not {type(kernel)}")
+    handle, arguments = kernel_handle(api, kernel), [kernel_argument(api, value) for value in args]
     return Launch(
         handle,
-        _sizes("grid", grid),
-        () if block is None else _sizes("block", block),
+        sizes("grid", grid),
+        () if block is None else sizes("block", block),
         in_range("shared_bytes", shared, 0, UINT32_MAX),
         len(args),
         (ctypes.c_char_p * len(args))(*[value for value, _ in arguments]),

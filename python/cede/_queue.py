@@ -26,6 +26,14 @@ from cede._request import Request
 Priority = int | Literal["low", "normal", "high"]
 
 
+def priority_number(priority: Priority) -> int:
+    if not isinstance(priority, str):
+        return in_range("priority", priority)
+    if priority.lower() not in PRIORITIES:
+        raise InvalidArgumentError(f"priority {priority!r} is none of {', '.join(PRIORITIES)}")
+    return PRIORITIES[priority.lower()]
+
+
 class Queue:
     """Runs commands once each, in order, and gives way to queues and programs of higher priority.
 
@@ -184,10 +192,7 @@ class Queue:
 
     @priority.setter
     def priority(self, priority: Priority) -> None:
-        if isinstance(priority, str) and priority.lower() not in PRIORITIES:
-            raise InvalidArgumentError(f"priority {priority!r} is none of {', '.join(PRIORITIES)}")
-        number = PRIORITIES[priority.lower()] if isinstance(priority, str) else priority
-        check(self._handle.call(library.cede_queue_set_priority, in_range("priority", number)))
+        check(self._handle.call(library.cede_queue_set_priority, priority_number(priority)))
 
     @property
     def level(self) -> int:

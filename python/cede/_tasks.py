@@ -1,0 +1,121 @@
+"""The Python side of a flow's tasks, which the library knows by number."""
+
+import ctypes
+import itertools
+import traceback
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from cede._errors import Error, TaskError
+from cede._flow_library import Call
+from cede._library import error_for, library
+from cede._regions import Layout
+
+DEVICE_ERROR = 7
+MESSAGE_CHARS = 120  # of an exception, so that the library's message has room for all
+TASK_BYTES = 64  # the least that the library's cache takes for a task
+
+_numbers = itertools.count(1)
+
+
+class View(NamedTuple):
+    """Stands for an array among a task's arguments. A replay may give it another address."""
+
+    layout: Layout
+    writable: bool
+
+
+@dataclass
+class Plan:
+    """Its number is the library's key, so a plan that is forgotten here is never replayed."""
+
+    number: int = field(default_factory=lambda: next(_numbers))
+    tasks: list[int] = field(default_factory=list)
+
+
+class Tasks:
+    """A task is kept until it has run, and that of a plan until the plan is forgotten."""
+
+    def __init__(self, cache_bytes: int) -> None:
+        self.entry = Call(self._call)
+        self._pending: dict[int, object] = {}  # by number: what else the task needs alive
+        self._bodies: dict[int, Any] = {}
+        self._planned: set[int] = set()
+        self._plans: OrderedDict[Hashable, Plan] = OrderedDict()
+        self._room = cache_bytes // TASK_BYTES  # for plans and their tasks
+        self._failures: dict[int, tuple[str, BaseException]] = {}
+
+    def add(self, body: object, arrays: object, plan: Plan | None) -> int:
+        """`body` is a function and its arguments, or whatever a kernel needs alive."""
+        number = next(_numbers)
+        self._bodies[number], self._pending[number] = body, arrays
+        if plan:
+            plan.tasks.append(number)
+            self._planned.add(number)
+        return number
+
+    def keep(self, objects: object) -> None:
+        self._pending[next(_numbers)] = objects
+
+    def _call(self, addresses: Any, queue: int | None) -> int:
+        number = ctypes.c_uint64.from_address(addresses[0]).value
+        function: Callable[..., object]
+        args: Sequence[object]
+        try:
+            function, args, *_ = self._bodies[number]
+            places = itertools.count(1)
+            function(
+                *[
+                    arg.layout.view(addresses[next(places)], arg.writable)
+                    if isinstance(arg, View)
+                    else arg
+                    for arg in args
+                ]
+            )
+        except BaseException as failure:
+            text = traceback.format_exception_only(failure)[0].strip()
+            text = text.encode("ascii", "backslashreplace").decode().replace("\0", "")
+            self._failures[number] = text[:MESSAGE_CHARS], failure
+            return int(library.cede_fail(DEVICE_ERROR, b"%s", text[:MESSAGE_CHARS].encode()))
+        finally:
+            if number not in self._planned and self._pending.get(number) is not _RETIRED:
+                self._bodies.pop(number, None)
+                self._pending.pop(number, None)
+        return 0
+
+    def plan(self, key: Hashable) -> Plan:
+        if key not in self._plans:
+            self._plans[key] = Plan()
+        self._plans.move_to_end(key)
+        return self._plans[key]
+
+    def forget(self, key: Hashable) -> None:
+        for number in self._plans.pop(key).tasks:
+            self.keep(self._pending.get(number))
+            self._pending[number] = _RETIRED
+            self._planned.remove(number)
+
+    def trim(self) -> None:
+        while self._plans and len(self._plans) + len(self._planned) > self._room:
+            self.forget(next(iter(self._plans)))
+
+    def error(self, status: int) -> Error:
+        """The library's error, with the exception that caused it if a task raised one."""
+        error = error_for(status)
+        for _, (text, failure) in sorted(self._failures.copy().items()):
+            if status == DEVICE_ERROR and text[: MESSAGE_CHARS // 2] in str(error):
+                error = TaskError(str(error))
+                error.__cause__ = failure
+                break
+        return error
+
+    def settle(self) -> None:
+        """For when no task is left to run."""
+        for number in self._pending.keys() - self._planned:
+            self._bodies.pop(number, None)
+        self._pending, self._failures = {}, {}
+
+
+_RETIRED = object()  # a forgotten plan's replays may still be running
