@@ -18,6 +18,8 @@ enum step {
     STEPS
 };
 
+static const double one = 1, minus_one = -1;
+
 struct matrix {
     size_t tiles, width; /* it has tiles * width rows */
 };

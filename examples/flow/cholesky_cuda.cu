@@ -8,8 +8,6 @@
 
 #include "cholesky.h"
 
-static const double one = 1, minus_one = -1;
-
 static cede_status outcome(const char *call, int code)
 {
     return code ? cede_fail(CEDE_DEVICE_ERROR, "%s gave %d", call, code) : CEDE_OK;

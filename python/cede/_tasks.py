@@ -51,7 +51,7 @@ class Tasks:
         """`body` is a function and its arguments, or whatever a kernel needs alive."""
         number = next(_numbers)
         self._bodies[number], self._pending[number] = body, arrays
-        if plan:
+        if plan and len(plan.tasks) < self._room:
             plan.tasks.append(number)
             self._planned.add(number)
         return number
