@@ -147,7 +147,7 @@ cede_status cede_cuda_plan_replay(struct cede_executor *executor, struct cede_pl
     cede_status status = CEDE_UNSUPPORTED;
     if (compiled && compiled->exec &&
         (compiled->binding == plan->binding ||
-         (cede_device_is_fed(&self->device) && update(self, plan, compiled))))
+         (cede_device_await_fed(&self->device) && update(self, plan, compiled))))
         status = cede_device_submit_graph(&self->device, compiled->exec, at->first, plan->op_count);
     cede_cuda_leave(visit);
     return status;

@@ -495,11 +495,14 @@ cede_status cede_device_submit_graph(struct cede_device *device, void *graph, ui
     return add_job(device, &(struct job){{.first = first}, graph, .end = first + op_count});
 }
 
-bool cede_device_is_fed(struct cede_device *device)
+bool cede_device_await_fed(struct cede_device *device)
 {
-    pthread_mutex_lock(&device->feeder->lock);
-    bool fed = device->feeder->fed == device->feeder->submitted;
-    pthread_mutex_unlock(&device->feeder->lock);
+    struct cede_feeder *feeder = device->feeder;
+    pthread_mutex_lock(&feeder->lock);
+    while (feeder->fed < feeder->submitted && !lane_of(device, 0)->held)
+        cede_cond_wait_until(&feeder->progress, &feeder->lock, cede_deadline_ns(POLL_MAX_NS));
+    bool fed = feeder->fed == feeder->submitted;
+    pthread_mutex_unlock(&feeder->lock);
     return fed;
 }
 

@@ -50,8 +50,8 @@ cede_status cede_device_wait(struct cede_executor *executor, uint64_t end, uint6
 cede_status cede_device_submit_graph(struct cede_device *device, void *graph, uint64_t first,
                                      uint64_t op_count);
 
-/* True if the driver has been given all that was submitted. */
-bool cede_device_is_fed(struct cede_device *device);
+/* Waits until the driver has been given all that was submitted. False if the flow is held first. */
+bool cede_device_await_fed(struct cede_device *device);
 
 /* Returns once the driver has the kernel. It takes the shape from the op. */
 cede_status cede_device_launch(struct cede_device *device, uint32_t queue, const struct cede_op *op,

@@ -9,3 +9,5 @@ target_link_libraries(flow-random-host flow-random)
 file(GLOB cases CONFIGURE_DEPENDS cases/*.c)
 add_executable(flow-cases cases.c ${cases})
 target_include_directories(flow-cases PRIVATE .)
+
+add_subdirectory(devices)

@@ -1,0 +1,55 @@
+/* The test driver's one kernel for flows, and the copy that reads a tile. */
+#include <string.h>
+
+#include "adapter.h"
+#include "driver.h"
+
+struct mixing {
+    uint8_t *regions[3];
+    struct mix_params params;
+};
+
+static bool run_mix(struct command *command)
+{
+    struct mixing *job = command->target;
+    for (uint32_t block = 0; block < command->value; block++)
+        mix(job->regions[0], job->regions[1], job->regions[2], job->params, block);
+    free(job);
+    return true;
+}
+
+/* Some take a while, so that a stream that should have waited gets ahead. */
+static struct command prepare_mix(void **arguments, uint32_t shape, struct globals *module)
+{
+    (void)module;
+    struct mixing *job = malloc(sizeof *job);
+    INSIST(job, "no memory");
+    for (int i = 0; i < 3; i++)
+        memcpy(&job->regions[i], arguments[i], sizeof job->regions[i]);
+    memcpy(&job->params, arguments[3], sizeof job->params);
+    return (struct command){run_mix, job->params.rounds * UINT64_C(30), job, .value = shape - 1};
+}
+
+const struct kernel kernels[] = {
+    {"mix", prepare_mix, {{0, 8}, {8, 8}, {16, 8}, {24, sizeof(struct mix_params)}}},
+    {.name = NULL},
+};
+
+const struct global globals[] = {{.name = NULL}};
+
+void init_globals(struct globals *globals_out, const char *image)
+{
+    (void)image;
+    *globals_out = (struct globals){0};
+}
+
+CUresult cuMemcpy2DAsync_v2(const CUDA_MEMCPY2D *tile, CUstream stream)
+{
+    INSIST(tile->srcMemoryType == CU_MEMORYTYPE_UNIFIED &&
+               tile->dstMemoryType == CU_MEMORYTYPE_HOST,
+           "only copies to the host");
+    for (size_t row = 0; row < tile->Height; row++)
+        TRY(cuMemcpyAsync((uintptr_t)tile->dstHost + row * tile->dstPitch,
+                          tile->srcDevice + row * tile->srcPitch, tile->WidthInBytes, stream));
+    return CUDA_SUCCESS;
+}

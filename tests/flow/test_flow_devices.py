@@ -1,0 +1,49 @@
+"""Flows on PoCL and on the CUDA test driver, or on a real card if CEDE_TEST_GPU is 1."""
+
+import json
+import os
+
+import pytest
+
+from cuda.cuda_harness import ON_GPU, driver_env, needs_test_driver
+from harness import BUILD
+
+BUILT = BUILD / "tests/flow/devices"
+CASES = ["calls", "replays", "suspension", "signals", "moves", "bad_input"]
+
+on_each = pytest.mark.parametrize("device", ["cuda"] if ON_GPU else ["cuda", "opencl"])
+both_ways = pytest.mark.parametrize("hooked", [False, True], ids=["linked", "run"])
+
+
+def run(board, suite, device, hooked, *words, **settings):
+    env = driver_env(**settings) if device == "cuda" else {}
+    if ON_GPU:
+        env["TEST_MIX_PTX"] = str(BUILT / "mix.ptx")
+    elif device == "cuda":
+        env["LD_LIBRARY_PATH"] = str(BUILT / "driver")
+    env["TSAN_OPTIONS"] = os.environ.get("TSAN_OPTIONS", "") + ":atexit_sleep_ms=0"
+    start = board.start if hooked else board.start_bare
+    result = start(BUILT / f"flow-{suite}-{device}", *words, env=env).finish()
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+@on_each
+@both_ways
+def test_random_flows_match_the_serial_executor(board, device, hooked):
+    totals = json.loads(run(board, "random", device, hooked, 6 * hooked, 6))
+    assert totals["hits"] and totals["prefixes"]
+
+
+@on_each
+@both_ways
+@pytest.mark.parametrize("case", CASES)
+def test_case(board, device, hooked, case):
+    run(board, "device-cases", device, hooked, case)
+
+
+@needs_test_driver
+def test_plans_become_graphs_and_are_updated(board):
+    launches, updates = run(board, "device-cases", "cuda", False, "replays", graphs=1).split(",")
+    assert int(launches.split()[-1]) >= 1
+    assert int(updates.split()[-1]) % 600 == 0 < int(updates.split()[-1])

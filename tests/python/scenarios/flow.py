@@ -1,0 +1,243 @@
+"""Flows on the host."""
+
+import gc
+import os
+import random
+import subprocess
+import sys
+import threading
+import weakref
+
+import numpy as np
+
+import cede
+from cede import read, update, write
+from common import PATIENCE_S, main, raises, until
+
+
+def _fold(target, source, salt):
+    target[...] = target * 31 + source.sum(dtype=target.dtype) + salt
+
+
+def _part(rng, array):
+    def any_slice(count):
+        low, high = sorted(rng.randrange(count + 1) for _ in range(2))
+        step = rng.choice([1, 1, 2, -1, -3])
+        return slice(low, high, step) if step > 0 else slice(high, low, step)
+
+    return array[tuple(any_slice(count) for count in array.shape)]
+
+
+def views_run_as_if_in_order():
+    for seed in range(4):
+        rng, model_rng = random.Random(seed), random.Random(seed)
+        array = np.arange(6 * 7 * 5, dtype=np.uint32).reshape(6, 7, 5)
+        array = array.transpose(2, 0, 1) if seed % 2 else array
+        model = array.copy()
+        with cede.Flow(workers=4) as flow:
+            for salt in range(300):
+                flow.submit(_fold, update(_part(rng, array)), read(_part(rng, array)), salt)
+                _fold(_part(model_rng, model), _part(model_rng, model), salt)
+                if salt % 10 == 0:
+                    assert np.array_equal(flow.fetch(_part(rng, array)), _part(model_rng, model))
+        assert np.array_equal(array, model)
+
+
+def disjoint_tiles_run_at_once():
+    array, meeting = np.zeros((4, 4)), threading.Barrier(2, timeout=PATIENCE_S)
+    with cede.Flow(workers=2) as flow:
+        for half in array[:, :2], array[:, 2:]:
+            flow.submit(lambda tile: (meeting.wait(), tile.fill(1)), write(half))
+        flow.wait()
+        assert array.all() and (flow.stats.tasks, flow.stats.edges) == (2, 0)
+
+
+def temporaries_and_variables():
+    with cede.Flow(arena_bytes=4096) as flow:
+        total, table = flow.variable(dtype=np.int64), flow.variable((4, 3), np.int64)
+        flow.submit(np.ndarray.fill, write(total), 0)
+        for value in range(100):
+            scratch = flow.temporary(200, np.int64)
+            flow.submit(np.ndarray.fill, write(scratch), value)
+            flow.submit(np.add, read(total), read(scratch[-1]), write(total))
+            flow.release(scratch)
+        assert flow.fetch(total) == 4950 and flow.stats.arena_peak_bytes <= 4096
+        flow.submit(np.ndarray.fill, write(table), 1)
+        flow.submit(np.ndarray.fill, write(table[:, ::2]), 2)
+        assert flow.fetch(table[::-1]).tolist() == [[2, 1, 2]] * 4
+        with raises(cede.InvalidArgumentError, "(sum)"):
+            flow.submit(np.sum, read(flow.temporary(3)))
+        with raises(cede.InvalidArgumentError):
+            flow.wait()
+
+
+def runs_replay_on_other_arrays():
+    calls = []
+
+    def control(x, y, scale):
+        calls.append(scale)
+        for i in flow.parallel(range(len(x)), arenas=2):
+            scaled = flow.temporary(x.shape[1])
+            flow.submit(np.multiply, read(x[i]), scale, write(scaled))
+            flow.submit(np.add, read(scaled), read(y[i]), write(y[i]))
+
+    with cede.Flow(check_loops=True) as flow:
+        for rows, scale in (3, 2), (3, 2), (4, 2), (3, 2.0), (3, 2), (4, 2):
+            x, y = np.random.rand(rows, 5), np.ones((rows, 5))
+            flow.run(control, x, y, scale)
+            flow.wait()
+            assert np.array_equal(y, x * scale + 1)
+        assert len(calls) == flow.stats.cache_hits == 3
+        flow.run(control, y, y, 2)
+    assert len(calls) == 4 and np.array_equal(y, (x * 2 + 1) * 2 + (x * 2 + 1))
+
+
+def runs_that_branch_or_raise():
+    def halve_until_small(x):
+        flow.submit(np.add, read(x), 1, write(x))
+        while flow.fetch(x)[0] > 1:
+            flow.submit(np.floor_divide, read(x), 2, write(x))
+            flow.submit(np.add, read(x[1:]), 1000, write(x[1:]))
+
+    def breaks_once(x):
+        flow.submit(np.add, read(x), 1, write(x))
+        if not x.any() and not broken:
+            broken.append(True)
+            raise KeyError("control")
+        flow.submit(np.add, read(x), 10, write(x))
+
+    with cede.Flow("serial") as flow:
+        for start, expected in (3, 1500), (7, 1750), (0, 1):
+            flow.run(halve_until_small, x := np.array([start, 0]))
+            assert flow.fetch(x).tolist() == [1, expected]
+        assert flow.stats.cache_prefix_hits == 2
+        broken = []
+        with raises(KeyError):
+            flow.run(breaks_once, np.zeros(1))
+        flow.run(breaks_once, x := np.zeros(1))
+        assert flow.fetch(x) == 11
+
+
+def forgotten_plans_still_finish():
+    def control(x, step):
+        for _ in range(20):
+            flow.submit(np.add, read(x), step, write(x))
+
+    steps, x = [step for step in range(12) for _ in range(3)] * 2, np.zeros(1)
+    with cede.Flow(cache_bytes=8000) as flow:
+        for step in steps:
+            flow.run(control, x, step)
+        assert flow.stats.cache_hits
+    assert x == 20 * sum(steps)
+
+
+def failures_name_their_task():
+    def divide(x):
+        raise ZeroDivisionError("100%s é")
+
+    x, y = np.zeros(2), np.zeros(2)
+    with cede.Flow() as flow:
+        flow.submit(divide, update(x))
+        flow.submit(np.ndarray.fill, write(x), 1)
+        flow.submit(np.ndarray.fill, write(y), 1)
+        try:
+            flow.wait()
+        except cede.TaskError as error:
+            assert str(error).startswith("task 1 (divide): ZeroDivisionError: 100%s")
+            assert isinstance(error.__cause__, ZeroDivisionError)
+        assert not x.any() and y.all()
+        for misdeed, words in (np.ndarray.fill, "read-only"), (lambda *_: flow.wait(), "its tasks"):
+            flow.submit(misdeed, read(x), 1)
+            with raises(cede.TaskError, words):
+                flow.wait()
+    with raises(cede.TaskError, "divide"), cede.Flow() as flow:
+        flow.submit(divide, read(x))
+    with raises(cede.InvalidHandleError):
+        flow.submit(print)
+
+
+def bad_input():
+    x = np.zeros(4)
+    with raises(cede.InvalidArgumentError, "gpu"):
+        cede.Flow("gpu")
+    with raises(cede.InvalidArgumentError, "context"):
+        cede.Flow("cuda")
+    with cede.Flow() as flow:
+        with raises(TypeError, "cede.read"):
+            flow.submit(print, x)
+        with raises(TypeError, "NumPy"):
+            flow.submit(print, read([1]))
+        with raises(TypeError, "objects"):
+            flow.submit(print, read(np.array([None])))
+        with raises(cede.InvalidArgumentError, "read-only"):
+            flow.submit(print, write(np.broadcast_to(x, (2, 4))))
+        with raises(cede.InvalidArgumentError, "range"):
+            flow.submit(print, workers=range(0))
+        with raises(cede.InvalidArgumentError, "negative"):
+            flow.temporary(-1)
+        with raises(IndexError):
+            flow.temporary(2)[2]
+        with raises(cede.InvalidArgumentError, "given"):
+            flow.run(lambda: flow.submit(print, read(x)))
+        flow.submit(np.ndarray.fill, write(x), 1)
+    assert x.all()
+
+
+def arrays_live_until_their_tasks_have_run():
+    with cede.Flow() as flow:
+        flow.suspend()
+        x, y = np.full(1000, 7), np.zeros(1000, int)
+        flow.submit(np.copyto, write(y), read(x))
+        watched = weakref.ref(x)
+        del x
+        with raises(cede.TimedOutError):
+            flow.wait(timeout=0.06)
+        assert watched() is not None and not y.any()
+        flow.resume()
+        until(lambda: watched() is None)
+    assert y.sum() == 7000
+    flow = cede.Flow(priority="low")
+    flow.submit(np.ndarray.fill, write(y), 0)
+    del flow
+    gc.collect()
+    assert not y.any()
+
+
+def simulation():
+    x = np.zeros(4)
+    with cede.Flow("simulated", workers=2) as flow:
+        for i in range(4):
+            flow.submit(np.ndarray.fill, write(x[i : i + 1]), 1, cost=1)
+        flow.wait()
+        assert round(flow.stats.predicted_ns / 1e9) == 2 and not x.any()
+
+
+def _member(name=None, rank=1):
+    group = cede.Group(name or os.environ["GROUP"], rank, 2, shared_bytes=16)
+    shared, total = np.frombuffer(group.shared, np.int64), np.zeros((), np.int64)
+    with cede.Flow() as flow:
+        mine = shared[rank : rank + 1]
+        flow.submit(np.ndarray.fill, write(mine), 20 + rank, then=group.signal(rank, 0, 1))
+        arrived = group.signal(1 - rank, 0, 1)
+        flow.submit(lambda x, out: x.sum(out=out), read(shared), write(total), after=arrived)
+    del group, arrived
+    gc.collect()
+    assert total == shared.sum() == 41
+
+
+def two_processes():
+    name = f"python-{os.getpid()}"
+    peer = subprocess.Popen([sys.executable, __file__, "_member"], env=os.environ | {"GROUP": name})
+    _member(name, 0)
+    assert peer.wait() == 0
+
+
+def _leave_work():
+    global flow
+    flow = cede.Flow()
+    flow.suspend()
+    flow.submit(print, "ran")
+    flow.submit(lambda: 1 / 0)
+
+
+main(globals())

@@ -1,0 +1,60 @@
+"""Flows on the first OpenCL CPU device."""
+
+import numpy as np
+import pyopencl as cl
+import pyopencl.array
+
+import cede
+from cede import read, write
+from common import main, raises
+
+SOURCE = """
+kernel void scale(global int *to, ulong to_at, global const int *from, ulong from_at, int by,
+                  local int *scratch) {
+    scratch[0] = by;
+    to[to_at / 4 + get_global_id(0)] = from[from_at / 4 + get_global_id(0)] * scratch[0];
+}"""
+
+devices = [each for platform in cl.get_platforms() for each in platform.get_devices()]
+context = cl.Context([next(each for each in devices if each.type & cl.device_type.CPU)])
+queue = cl.CommandQueue(context)
+scale = cl.Program(context, SOURCE).build().scale
+
+
+def _scale(flow, to, source, count, by):
+    flow.launch(scale, count, 1, write(to), read(source), np.int32(by), cl.LocalMemory(4))
+
+
+def runs_on_arrays():
+    def control(x):
+        between = flow.temporary(5, np.int32)
+        _scale(flow, between, x[1:6], 5, 2)
+        _scale(flow, x[3:8], between, 5, 5)
+
+    with cede.Flow(context) as flow:
+        for first in 0, 100, 200:
+            expected = np.arange(first, first + 8, dtype=np.int32)
+            flow.run(control, x := cl.array.to_device(queue, expected))
+            expected[3:8] = expected[1:6] * 10
+            assert np.array_equal(flow.fetch(x[::-2]), expected[::-2])
+        assert flow.stats.cache_hits == 2
+        with raises(cede.UnsupportedError, "launch"):
+            flow.submit(print)
+        with raises(TypeError, "PyOpenCL"):
+            _scale(flow, expected, x, 1, 1)
+        with raises(cede.InvalidArgumentError, "negative"):
+            _scale(flow, x[::-1], x, 1, 1)
+
+
+def sub_buffers_overlap_their_parent():
+    step = context.devices[0].mem_base_addr_align // 8
+    whole = cl.array.to_device(queue, np.ones(step, np.int32))
+    part = whole.base_data.get_sub_region(step, 4)
+    with cede.Flow(context) as flow:
+        _scale(flow, part, part, 1, 3)
+        _scale(flow, whole[:1], whole[step // 4 :], 1, 2)
+        _scale(flow, whole[1:2], whole[2:3], 1, 7)
+        assert flow.fetch(whole[:2]).tolist() == [6, 7] and flow.stats.edges == 1
+
+
+main(globals())
