@@ -15,7 +15,7 @@ struct cede_spot {
     struct cede_shape shape;
     uint64_t writer, reader; /* an id, and a place in `readers`; 0 for none */
     uint32_t next_in_bucket;
-    uint32_t link_count; /* above LINKS, there are more than `links` holds */
+    uint32_t link_count; /* above LINKS, `links` does not hold them all */
     uint32_t links[LINKS];
 
     /* A treap by address. */
@@ -103,7 +103,7 @@ static void link_to(struct cede_spot *spot, uint32_t index)
 {
     if (spot->link_count < LINKS)
         spot->links[spot->link_count] = index;
-    spot->link_count++;
+    spot->link_count += spot->link_count <= LINKS;
 }
 
 static void hash_in(struct cede_tracker *tracker, uint32_t index)
@@ -113,16 +113,14 @@ static void hash_in(struct cede_tracker *tracker, uint32_t index)
     *bucket = index;
 }
 
+/* It begins with no knowledge of what it overlaps. */
 static struct cede_spot *insert(struct cede_tracker *tracker, struct cede_shape shape)
 {
     uint32_t index = tracker->spot_count++;
     struct cede_spot *spot = &tracker->spots[index];
-    *spot = (struct cede_spot){.shape = shape, .rank = (uint32_t)cede_hash(0, index)};
+    *spot = (struct cede_spot){
+        .shape = shape, .link_count = LINKS + 1, .rank = (uint32_t)cede_hash(0, index)};
     spot->end = spot->subtree_end = cede_shape_end(&shape);
-    for (uint32_t i = find_overlaps(tracker, &shape); i--;) {
-        link_to(spot, tracker->found[i]);
-        link_to(&tracker->spots[tracker->found[i]], index);
-    }
     tracker->root = plant(tracker->spots, tracker->root, index);
     hash_in(tracker, index);
     return spot;
@@ -171,14 +169,29 @@ static bool is_wasteful(const struct cede_tracker *tracker)
     return tracker->waste > (uint64_t)CEDE_FLOW_WASTE * tracker->spot_count + tracker->capacity;
 }
 
-__attribute__((noinline)) static struct cede_spot *add_spot(struct cede_tracker *tracker,
-                                                            const struct cede_shape *shape)
+/* Keeps what a search for a spot's overlaps has found, if that is little. */
+static void keep_links(const struct cede_tracker *tracker, struct cede_spot *spot, uint32_t count)
+{
+    if (count > LINKS)
+        return;
+    memcpy(spot->links, tracker->found, count * sizeof *spot->links);
+    spot->link_count = count;
+}
+
+/* Leaves what it overlaps in `found`, and says how many those are. */
+__attribute__((noinline)) static struct cede_spot *
+add_spot(struct cede_tracker *tracker, const struct cede_shape *shape, uint32_t *count_out)
 {
     if (tracker->spot_count >= tracker->sweep_count || is_wasteful(tracker))
         sweep(tracker);
     if (tracker->spot_count == tracker->capacity && !grow_spots(tracker, 2 * tracker->capacity))
         return NULL;
-    return insert(tracker, *shape);
+    uint32_t count = *count_out = find_overlaps(tracker, shape);
+    for (uint32_t i = 0; i < count; i++)
+        link_to(&tracker->spots[tracker->found[i]], tracker->spot_count);
+    struct cede_spot *spot = insert(tracker, *shape);
+    keep_links(tracker, spot, count);
+    return spot;
 }
 
 __attribute__((noinline)) static bool grow_readers(struct cede_tracker *tracker)
@@ -198,26 +211,43 @@ __attribute__((noinline)) static bool grow_readers(struct cede_tracker *tracker)
 }
 
 static inline void follow_spot(struct cede_tracker *tracker, const struct cede_spot *spot,
-                               unsigned access)
+                               unsigned access, uint64_t floor)
 {
     const struct cede_reader *reader =
-        access & CEDE_WRITE ? reader_at(tracker, spot->reader, tracker->floor) : NULL;
-    if (!reader) /* the readers follow the writer already */
+        access & CEDE_WRITE ? reader_at(tracker, spot->reader, floor) : NULL;
+    if (!reader && spot->writer >= floor) /* the readers follow the writer already */
         cede_tracker_follow(tracker, spot->writer);
-    for (; reader; reader = reader_at(tracker, reader->previous, tracker->floor))
+    for (; reader; reader = reader_at(tracker, reader->previous, floor))
         cede_tracker_follow(tracker, reader->id);
 }
 
+/* Finds what a spot overlaps, other than itself. */
+static uint32_t find_others(struct cede_tracker *tracker, struct cede_spot *spot)
+{
+    uint32_t count = find_overlaps(tracker, &spot->shape) - 1, *own = tracker->found;
+    while (&tracker->spots[*own] != spot)
+        own++;
+    *own = tracker->found[count];
+    keep_links(tracker, spot, count);
+    return count;
+}
+
+/* `found_count` is not 0 if the overlaps have just been found. */
 __attribute__((noinline)) static void follow_overlaps(struct cede_tracker *tracker,
-                                                      struct cede_spot *spot, unsigned access)
+                                                      struct cede_spot *spot, unsigned access,
+                                                      uint32_t found_count)
 {
     bool linked = spot->link_count <= LINKS;
-    uint32_t count = linked ? spot->link_count : find_overlaps(tracker, &spot->shape);
+    uint32_t count = linked        ? spot->link_count
+                     : found_count ? found_count
+                                   : find_others(tracker, spot);
     const uint32_t *others = linked ? spot->links : tracker->found;
     bool supersedes = (access & (CEDE_WRITE | CEDE_TRACK_NO_RECORD)) == CEDE_WRITE;
+    /* The spot's own writer follows all that came before it. */
+    uint64_t floor = MAX(tracker->floor, spot->writer);
     for (uint32_t i = 0; i < count; i++) {
         struct cede_spot *other = &tracker->spots[others[i]];
-        follow_spot(tracker, other, access);
+        follow_spot(tracker, other, access, floor);
         if (supersedes && other->end <= spot->end && cede_shape_covers(&spot->shape, &other->shape))
             other->writer = other->reader = 0;
     }
@@ -245,12 +275,13 @@ bool cede_tracker_access(struct cede_tracker *tracker, const struct cede_shape *
                          unsigned access)
 {
     struct cede_spot *spot = look_up(tracker, shape);
-    if (!spot && !(spot = add_spot(tracker, shape)))
+    uint32_t found_count = 0;
+    if (!spot && !(spot = add_spot(tracker, shape, &found_count)))
         return false;
     if (!(access & CEDE_TRACK_NO_QUERY)) {
-        follow_spot(tracker, spot, access);
+        follow_spot(tracker, spot, access, tracker->floor);
         if (spot->link_count)
-            follow_overlaps(tracker, spot, access);
+            follow_overlaps(tracker, spot, access, found_count);
     }
     if (access & CEDE_TRACK_NO_RECORD)
         return true;

@@ -18,7 +18,7 @@
 /* Shapes that the tracker keeps beyond their use, at 120 bytes each, since they tend to return. It
  * drops them sooner once searches have met each this many times for nothing. */
 #define CEDE_FLOW_SPOTS 65536
-#define CEDE_FLOW_WASTE 16
+#define CEDE_FLOW_WASTE 8
 
 /* A worker looks for work this long before it sleeps; waking it costs about as much. For the first
  * part it gives the graph a chance to drain, so that the next batch can run in order. */

@@ -105,6 +105,23 @@ CASE(edges_survive_a_stream_of_new_shapes)
     OK(cede_flow_destroy(flow));
 }
 
+/* No task writes the whole of a halo, so its readers must be forgotten some other way. */
+CASE(a_stencil_with_halos_has_few_edges)
+{
+    long rows[2][10];
+    cede_flow flow = OPEN(0);
+    cede_buffer buffer = borrow(flow, rows, sizeof rows);
+    for (size_t step = 0; step < 500; step++)
+        for (size_t i = 0; i < 8; i++)
+            SUBMIT(flow, .kernel = nothing,
+                   CEDE_ARGS(cede_write(word(buffer, step % 2 * 10 + i + 1)),
+                             cede_read(cede_range(buffer, ((1 - step % 2) * 10 + i) * sizeof(long),
+                                                  3 * sizeof(long)))));
+    OK(WAIT(flow));
+    CHECK(stats_of(flow).edges <= 4 * stats_of(flow).tasks);
+    OK(cede_flow_destroy(flow));
+}
+
 CASE(a_variable_has_no_false_edges)
 {
     for (int variable = 0; variable < 2; variable++) {
