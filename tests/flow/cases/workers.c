@@ -182,6 +182,25 @@ CASE(a_busy_flow_holds_a_queue_of_lower_priority)
     OK(cede_queue_destroy(queue));
 }
 
+/* The policy gives a starved flow a turn now and then, so this may have to be tried again. */
+static bool stays_held(cede_flow flow)
+{
+    submit_tiny(flow, 1);
+    return cede_flow_wait(flow, 200 * CEDE_MS) == CEDE_TIMED_OUT;
+}
+
+CASE(a_flow_gives_way_to_a_queue_of_higher_priority)
+{
+    cede_queue queue;
+    cede_flow flow = OPEN(0);
+    OK(cede_queue_create_host(&queue));
+    OK(cede_queue_set_priority(queue, CEDE_PRIORITY_HIGH));
+    OK(cede_queue_request_begin(queue));
+    UNTIL(stays_held(flow));
+    OK(cede_queue_destroy(queue));
+    OK(cede_flow_destroy(flow));
+}
+
 static bool stays_asleep(void)
 {
     struct rusage before, after;
