@@ -168,6 +168,22 @@ static bool is_temporary(const struct cede_use *use)
     return use->access && use->buffer->scope;
 }
 
+/* A nameless buffer on the same room, or NULL if memory is short. */
+static struct cede_buffer_state *keep_old_value(struct cede_flow_state *flow,
+                                                struct cede_buffer_state *variable)
+{
+    struct cede_buffer_state *old = cede_buffer_take(flow);
+    if (!old)
+        return NULL;
+    cede_buffer nameless = old->handle;
+    *old = *variable;
+    old->handle = nameless;
+    TAILQ_INSERT_AFTER(&flow->scope->placed, variable, old, link);
+    flow->scope->used_bytes += room_of(old);
+    flow->arena_used_bytes += room_of(old);
+    return old;
+}
+
 /* Takes a variable's room from it. If the task reads the old value, a nameless buffer keeps that.
  */
 static cede_status renew(struct cede_flow_state *flow, struct cede_buffer_state *variable,
@@ -183,16 +199,8 @@ static cede_status renew(struct cede_flow_state *flow, struct cede_buffer_state 
                              own ? "updates a variable that the task also writes afresh"
                                  : "reads a variable that the task also writes afresh, which in a "
                                    "parallel loop must be the iteration's own");
-        if (!old && !(old = cede_buffer_take(flow)))
+        if (!old && !(old = keep_old_value(flow, variable)))
             return cede_flow_no_memory();
-        if (!old->scope) {
-            cede_buffer nameless = old->handle;
-            *old = *variable;
-            old->handle = nameless;
-            TAILQ_INSERT_AFTER(&old->scope->placed, variable, old, link);
-            old->scope->used_bytes += room_of(old);
-            flow->arena_used_bytes += room_of(old);
-        }
         uses[i].buffer = old;
     }
     if (own) {
@@ -215,8 +223,8 @@ cede_status cede_arena_bind(struct cede_flow_state *flow, struct cede_use *uses,
 {
     cede_status status = CEDE_OK;
     for (struct cede_use *use = uses; use < uses + count && status == CEDE_OK; use++)
-        if (use->access == CEDE_WRITE && use->buffer->variable && use->buffer->placed &&
-            use->shape.size_bytes == use->buffer->size_bytes)
+        if (use->access == CEDE_WRITE && is_temporary(use) && use->buffer->variable &&
+            use->buffer->placed && use->shape.size_bytes == use->buffer->size_bytes)
             status = renew(flow, use->buffer, uses, count);
     for (struct cede_use *use = uses; use < uses + count && status == CEDE_OK; use++)
         if (is_temporary(use) && !use->buffer->placed)

@@ -192,7 +192,7 @@ static cede_status build(struct cede_flow_state *flow, struct cede_template_stat
     if (!templates)
         return cede_flow_no_memory();
     template->handle = cede_flow_serial() << PLACE_BITS | flow->template_count;
-    (flow->templates = templates)[flow->template_count++] = template;
+    flow->templates = templates;
     return CEDE_OK;
 }
 
@@ -217,11 +217,13 @@ cede_status cede_flow_template(cede_flow handle, const struct cede_task_arg *for
     template->formal_count = formal_count;
     template->task_count = task_count;
     cede_status status = build(flow, template, formals, tasks);
-    if (status == CEDE_OK)
-        *template_out = template->handle;
-    else
+    if (status != CEDE_OK) {
         destroy(template);
-    return cede_flow_stick(flow, status);
+        return cede_flow_stick(flow, status);
+    }
+    flow->templates[flow->template_count++] = template;
+    *template_out = template->handle;
+    return CEDE_OK;
 }
 
 /* This comes before temporaries are given room, so that a refused instance writes none. */

@@ -318,7 +318,8 @@ static cede_status start(struct cede_threads *threads, uint32_t window)
     threads->nodes = aligned_alloc(CEDE_LINE_BYTES, places * sizeof *threads->nodes);
     threads->workers = allocate_lines((count + 1) * sizeof *threads->workers);
     if (!threads->nodes || !threads->workers ||
-        !(threads->workers[0].ready = calloc((count + 1) * places, sizeof(void *))))
+        !(threads->workers[0].ready =
+              calloc((count + 1) * places, sizeof *threads->workers->ready)))
         return cede_fail(CEDE_OUT_OF_RESOURCES, "out of memory");
     for (uint32_t i = 0; i <= count; i++) {
         struct cede_worker *worker = &threads->workers[i];

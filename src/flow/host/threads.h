@@ -38,6 +38,7 @@ struct cede_node {
 
 TAILQ_HEAD(cede_node_list, cede_node);
 
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): it keeps writers on their own lines
 struct cede_host_slot {
     struct cede_batch batch;
     uint64_t end;
@@ -65,6 +66,7 @@ struct cede_worker {
     pthread_t thread;
 };
 
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): it keeps writers on their own lines
 struct cede_threads {
     struct cede_host_base base;
     struct cede_worker *workers; /* and one more, for the control thread */

@@ -81,7 +81,8 @@ CASE(interleaved_tiles_and_empty_regions_have_no_edges)
                              cede_write(cede_tile(buffer, 5, 8, 0, 64))));
     OK(cede_flow_flush(flow));
     CHECK(stats_of(flow).edges == 0);
-    SUBMIT(flow, .kernel = nothing, CEDE_ARGS(cede_read(cede_range(buffer, 64 * 9, 64))));
+    SUBMIT(flow, .kernel = nothing,
+           CEDE_ARGS(cede_read(cede_range(buffer, 9 * sizeof *matrix, 64))));
     OK(WAIT(flow));
     CHECK(stats_of(flow).edges == 8 && stats_of(flow).tasks == 65);
     OK(cede_flow_destroy(flow));

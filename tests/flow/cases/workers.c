@@ -138,7 +138,7 @@ CASE(a_full_window_holds_the_control_code_back)
     cede_flow flow = OPEN(.window = 64, .on_batch = count_batch, .data = &sent);
     OK(cede_flow_suspend(flow));
     CHECK(pthread_create(&control, NULL, submit_many, flow) == 0);
-    UNTIL(sent >= 64);
+    UNTIL(atomic_load(&sent) >= 64);
     cede_sleep(20 * CEDE_MS);
     CHECK(sent == 64);
     OK(cede_flow_resume(flow));
