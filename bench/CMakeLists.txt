@@ -39,3 +39,4 @@ target_link_libraries(bench-opencl-submit PRIVATE cede-library OpenCL)
 
 add_executable(bench-captured native/captured.c native/opencl.c)
 target_link_libraries(bench-captured PRIVATE OpenCL)
+add_subdirectory(flow)

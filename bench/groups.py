@@ -8,6 +8,7 @@ import board
 import captures
 import deadlines
 import enqueue
+import flows
 import library
 import overhead
 import serving
@@ -17,6 +18,7 @@ import tracing
 from contention import Suite
 from outcome import Failure
 from rig import Rig
+from schedulers import Scheduler
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Group:
     other_rows: Callable[[Rig], None] = lambda rig: None
     prepare: Callable[[Rig, bool], None] = lambda rig, named: None  # raises why it cannot run
     slow: bool = False
+    peer: Scheduler | None = None  # in place of the run's
 
 
 def on_gpu(suites: Sequence[Suite], *packages: str) -> Group:
@@ -50,6 +53,7 @@ GROUPS = {
     "board": Group(other_rows=board.run),
     "trace": Group(other_rows=tracing.run, slow=True),
     "captures": Group(other_rows=captures.run, slow=True),
+    "flow": Group(other_rows=flows.run, slow=True, peer=flows.PEER),
     "copies": Group([suites.COPIES], prepare=lambda rig, named: library.calibrate(rig), slow=True),
     "gpu": on_gpu([suites.PYTORCH], "torch", "torchvision", "transformers"),
     # After gpu, whose rows must not have the two further batch workers on their board.
