@@ -17,6 +17,7 @@ struct cede_failure {
     pthread_mutex_t lock; /* guards the next two */
     cede_status status;
     char message[CEDE_MESSAGE_BYTES];
+    struct cede_lane *lane;                /* of a host executor, for its tasks' cede_yield */
     atomic_bool lost[2 * CEDE_WINDOW_MAX]; /* by id: the op failed or was cancelled */
 };
 

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/thread.h"
+#include "flow/host/base.h"
 #include "queue/queue.h"
 
 struct host {
@@ -20,6 +21,7 @@ static _Thread_local struct host *running_for;
 
 void cede_yield(void)
 {
+    cede_flow_yield();
     struct host *host = running_for;
     if (!host || !(host->hold & CEDE_FEATURE_INTERRUPT))
         return;

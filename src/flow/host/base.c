@@ -34,7 +34,7 @@ cede_status cede_host_base_init(struct cede_host_base *base, const struct cede_e
     };
     cede_status status = cede_queue_create_host(&base->queue);
     if (status == CEDE_OK)
-        base->lane = cede_queue_find(base->queue)->lane;
+        base->lane = failure->lane = cede_queue_find(base->queue)->lane;
     return status;
 }
 
@@ -100,4 +100,10 @@ cede_status cede_host_run_block(const struct cede_host_base *base, const struct 
                                                 batch->first_task + op->task, block, start_ns,
                                                 cede_now_ns()});
     return status;
+}
+
+void cede_flow_yield(void)
+{
+    if (cede_flow_inside && cede_flow_inside->lane)
+        cede_host_give_way(cede_flow_inside->lane);
 }

@@ -40,6 +40,9 @@ static inline void cede_host_give_way(struct cede_lane *lane)
         cede_lane_wait(lane, false);
 }
 
+/* What cede_yield does in a task. */
+void cede_flow_yield(void);
+
 cede_status cede_host_run_block(const struct cede_host_base *base, const struct cede_batch *batch,
                                 uint32_t index, uint64_t block);
 

@@ -157,6 +157,28 @@ CASE(destroy_resumes_a_suspended_flow)
     CHECK(meeting.present);
 }
 
+static cede_status suspend_and_yield(void *const *args, uint64_t block)
+{
+    OK(cede_flow_suspend(*(const cede_flow *)args[1]));
+    cede_yield();
+    return increment(args, block);
+}
+
+CASE(a_task_gives_way_where_it_yields)
+{
+    long count = 0;
+    cede_flow flow = OPEN(0);
+    SUBMIT(flow, .kernel = suspend_and_yield,
+           CEDE_ARGS(cede_update(cede_whole(borrow(flow, &count, sizeof count))),
+                     cede_value(&flow, sizeof(void *))));
+    for (int i = 0; i < 5; i++)
+        CHECK(cede_flow_wait(flow, 20 * CEDE_MS) == CEDE_TIMED_OUT);
+    while (cede_flow_wait(flow, CEDE_MS) == CEDE_TIMED_OUT)
+        OK(cede_flow_resume(flow));
+    OK(cede_flow_destroy(flow));
+    CHECK(count == 1);
+}
+
 static bool is_held(cede_queue queue)
 {
     struct cede_queue_info info;
