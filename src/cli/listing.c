@@ -7,8 +7,11 @@
 
 #include "base/fd.h"
 #include "base/text.h"
+#include "board/roster.h"
 #include "cli/cli.h"
 #include "memory/tally.h"
+
+#define READ_RETRIES 5
 
 const char *const cede_state_names[CEDE_STATE_COUNT] = {
     [CEDE_STATE_RUNNING] = "running",     [CEDE_STATE_HELD] = "held",
@@ -35,13 +38,24 @@ static enum cede_state state_of(const struct cede_slot *slot)
     return slot->held ? CEDE_STATE_HELD : CEDE_STATE_RUNNING;
 }
 
+/* Unlike a scheduled program, a command can wait for a write to end, and it must not miss a job. */
+static enum cede_slot_status read_slot(int fd, struct cede_slot *slot_out)
+{
+    enum cede_slot_status status = cede_slot_read(fd, slot_out);
+    for (int try = 0; status == CEDE_SLOT_NOT_NOW && try < READ_RETRIES; try++) {
+        cede_sleep(CEDE_MS);
+        status = cede_slot_read(fd, slot_out);
+    }
+    return status;
+}
+
 static enum cede_slot_status read_row(int dir_fd, const char *stem, struct cede_row *row_out)
 {
     int fd = cede_board_open_slot(dir_fd, stem);
     struct stat file;
     struct cede_slot *slot = &row_out->slot;
     pid_t pid = fd < 0 || fstat(fd, &file) != 0 ? -1 : cede_board_check_owner(dir_fd, stem, fd);
-    enum cede_slot_status status = pid < 0 ? CEDE_SLOT_NOT_NOW : cede_slot_read(fd, slot);
+    enum cede_slot_status status = pid < 0 ? CEDE_SLOT_NOT_NOW : read_slot(fd, slot);
     cede_fd_close(&fd);
     if (status != CEDE_SLOT_OK)
         return status;
@@ -101,7 +115,8 @@ static void add_memory(int dir_fd, struct cede_listing *listing)
     free(tallies.rows);
 }
 
-bool cede_listing_read(const struct cede_settings *settings, struct cede_listing *listing_out)
+static bool list(const struct cede_settings *settings, bool is_thorough,
+                 struct cede_listing *listing_out)
 {
     *listing_out = (struct cede_listing){.orders = cede_orders_read_board(-1)};
     if (access(settings->dir, F_OK) != 0)
@@ -110,13 +125,26 @@ bool cede_listing_read(const struct cede_settings *settings, struct cede_listing
     if (walk.dir_fd < 0)
         return false;
     cede_board_list(walk.dir_fd, add, &walk);
-    add_memory(walk.dir_fd, listing_out);
-    cede_board_sweep(walk.dir_fd, 0);
+    if (is_thorough) {
+        add_memory(walk.dir_fd, listing_out);
+        cede_orders_sweep(walk.dir_fd, 0);
+        cede_roster_sweep(walk.dir_fd);
+    }
     listing_out->orders = cede_orders_read_board(walk.dir_fd);
     close(walk.dir_fd);
     if (listing_out->count)
         qsort(listing_out->rows, listing_out->count, sizeof *listing_out->rows, compare);
     return true;
+}
+
+bool cede_listing_read(const struct cede_settings *settings, struct cede_listing *listing_out)
+{
+    return list(settings, true, listing_out);
+}
+
+bool cede_listing_glance(const struct cede_settings *settings, struct cede_listing *listing_out)
+{
+    return list(settings, false, listing_out);
 }
 
 bool cede_row_follows(const struct cede_row *row, const char *policy)

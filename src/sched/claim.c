@@ -17,8 +17,8 @@ static struct cede_settings settings;
 
 static uint64_t linger_end_ns(const struct cede_claim *claim)
 {
-    return claim->idle_since_ns +
-           (claim->request_ended ? 0 : cede_rhythm_linger_ns(&claim->rhythm));
+    uint64_t linger_ns = claim->request_ended ? 0 : cede_rhythm_linger_ns(&claim->rhythm);
+    return claim->idle_since_ns + (linger_ns && claim->by_share ? CEDE_SHARE_LINGER_NS : linger_ns);
 }
 
 uint64_t cede_claim_linger_end_ns(const struct cede_claim *claim)
@@ -118,7 +118,7 @@ struct cede_claim *cede_claim_create(const struct cede_claim_ops *ops, void *bac
 /* One instant in each heartbeat, drawn by lot so as not to keep step with periodic work. */
 uint64_t cede_claim_next_sample_ns(const struct cede_claim *claim, uint64_t now_ns)
 {
-    if (!claim->wanting || claim->others_wait)
+    if (!claim->wanting || claim->others_wait || claim->own.held)
         return CEDE_NEVER;
     for (uint64_t beat = now_ns / CEDE_HEARTBEAT_NS;; beat++) {
         uint64_t sample_ns =
@@ -161,8 +161,12 @@ void cede_claim_end(struct cede_claim *claim)
     if (atomic_fetch_sub(&claim->unfinished, 1) != 1 || !awaited)
         return;
     /* A timer costs this thread some 10 µs. Unless someone can be released now, a watcher that
-     * polls often will notice soon enough. */
+     * polls often will notice soon enough. So will an agent that is to wake within a long linger.
+     */
     uint64_t end_ns = linger_end_ns(claim);
+    uint64_t timer_ns = claim->timer_ns;
+    if (claim->by_share && timer_ns > claim->idle_since_ns && timer_ns <= end_ns)
+        return;
     if ((claim->blocks && end_ns == claim->idle_since_ns) || claim->ops->poll_ns > CEDE_POLL_NS)
         cede_agent_wake_at(claim, end_ns);
 }

@@ -17,7 +17,8 @@ struct cede_claim {
 
     struct cede_claim *next;
     pthread_t agent, watcher;
-    int timer_fd; /* how other threads wake the agent */
+    int timer_fd;              /* how other threads wake the agent */
+    _Atomic uint64_t timer_ns; /* what it was last set to */
 
     /* begin raises `unfinished` and then reads `active`; end_if_idle clears `active` and then reads
      * `unfinished`. All four are sequentially consistent, so one of the two sees the other. */
@@ -28,7 +29,7 @@ struct cede_claim {
     _Atomic uint64_t copies_until_ns;
     struct cede_rhythm rhythm;
     const char *_Atomic limit;
-    atomic_bool uses_channels, blocks, leaving;
+    atomic_bool uses_channels, blocks, by_share, leaving;
     atomic_bool request_ended; /* so the program has said that it needs no linger */
     atomic_uint lane_count;    /* besides its own */
 

@@ -98,7 +98,8 @@ static void tell_peers(struct cede_claim *claim)
     cede_seat_publish(seat, &claim->player.self);
     enum cede_news news = cede_player_take_news(&claim->player);
     for (size_t i = 0; news != CEDE_NEWS_NONE && i < seat->program_count; i++)
-        if (cede_player_should_ring(&claim->player, news, &seat->programs[i]))
+        if ((seat->programs[i].want || news == CEDE_NEWS_FOR_ALL) &&
+            cede_player_should_ring(&claim->player, news, &seat->programs[i]))
             cede_seat_ring(seat, &seat->programs[i]);
 }
 
@@ -131,6 +132,7 @@ static bool obey(struct cede_claim *claim)
     bool holdable = claim->wanting && !claim->lifted, hold = verdict->hold && holdable;
     bool was_held = claim->own.held;
     claim->blocks = verdict->blocks;
+    claim->by_share = verdict->ordered && player->self.sharing != CEDE_SHARING_ORDER;
     claim->own.outranked = verdict->exposed;
     claim->others_wait = verdict->awaited;
     apply(claim, hold, verdict->hold_copies && holdable, verdict->slice_us);
