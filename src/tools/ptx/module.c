@@ -43,6 +43,7 @@ static void *as_pointer(size_t offset)
 
 static size_t pool_zeros(struct packer *packer, size_t size_bytes)
 {
+    cede_ptx_limit_size(packer->job, packer->pool.count + size_bytes);
     RESERVE(packer->job, packer->pool, size_bytes);
     packer->pool.count += size_bytes;
     return packer->pool.count - size_bytes;

@@ -187,6 +187,7 @@ static uint32_t look_up(struct parser *parser, struct token name)
     if (!*member) {
         struct symbol copy = parser->syntax->symbols.at[symbol];
         copy.name = name.text;
+        copy.is_hidden = true;
         *member = add_symbol(parser, copy);
     }
     return *member;

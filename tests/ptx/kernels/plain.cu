@@ -1,7 +1,7 @@
 // Small kernels that the interpreter can run. Those with (out, in, at) are right for some values of
 // `at` and out of bounds for others; a comment names each line that a test looks for.
 #define KERNEL extern "C" __global__ void
-#define THREAD (blockIdx.x * blockDim.x + threadIdx.x)
+#define THREAD (int)(blockIdx.x * blockDim.x + threadIdx.x)
 
 KERNEL load(int *out, const int *in, int at)
 {
@@ -38,7 +38,7 @@ KERNEL loop(int *out, const int *in, int at)
 {
     int sum = 0;
 #pragma unroll 1
-    for (int i = 0; i <= (int)THREAD + at; i++)
+    for (int i = 0; i <= THREAD + at; i++)
         sum += in[i]; // loop
     out[THREAD] = sum;
 }
