@@ -51,10 +51,12 @@ def test_effects_and_counts_of_other_forms():
         "copy": ([[WRITE], [READ], []], 0),
         "matrix": ([[ATOMIC], [0], []], 0),
         "either": ([[WRITE], [0], []], 0),
+        "types": ([[ATOMIC], [READ], []], 0),
         "uncheckable": ([[WRITE], [UNKNOWN], []], UNKNOWN),
     }
     counts = {name: (k["checked"], k["unchecked"]) for name, k in module["kernels"].items()}
     assert (counts["guarded"], counts["copy"], counts["uncheckable"]) == ((3, 0), (8, 0), (1, 3))
+    assert counts["types"] == (19, 0)
     assert not module["has_variables"]
 
 

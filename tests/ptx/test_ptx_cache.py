@@ -1,5 +1,6 @@
 """The cache of instrumented code."""
 
+import hashlib
 import os
 import resource
 from concurrent.futures import ThreadPoolExecutor
@@ -73,3 +74,8 @@ def test_it_stays_within_a_gibibyte_and_removes_only_its_own_files(cache):
         os.truncate(cache / name, 400 << 20)
     assert [was_cached(cache), was_cached(cache)] == [False, True]
     assert len(list(cache.glob("cede-ptx-?"))) == 2 and (cache / "notes").exists()
+
+
+def test_what_an_older_cede_stored_is_not_taken_for_new():
+    """If forms.ptx is unchanged, raise VERSION in module.c before you update the digest."""
+    assert hashlib.sha256(repr(instrument(FORMS)).encode()).hexdigest()[:16] == "1c7f69eca17276ac"

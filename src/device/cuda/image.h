@@ -20,7 +20,7 @@ struct cede_fatbin_entry {
     uint16_t kind, version;
     uint32_t header_bytes;
     uint64_t payload_bytes;
-    uint32_t compressed_bytes, unused[5];
+    uint32_t compressed_bytes, unused[2], sm, more_unused[2];
     uint64_t flags, reserved, uncompressed_bytes;
 };
 
@@ -29,6 +29,8 @@ enum {
     CEDE_FATBIN_CUBIN = 2,
     CEDE_FATBIN_LZ4 = 0x2000, /* flags */
     CEDE_FATBIN_ZSTD = 0x8000,
+    CEDE_FATBIN_ONE_CHIP = 0x100000,   /* as for sm_90a */
+    CEDE_FATBIN_ONE_FAMILY = 0x200000, /* as for sm_100f */
 };
 
 /* These two trust the image, as the driver does: give them only one that it has loaded. */

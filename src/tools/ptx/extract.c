@@ -6,8 +6,6 @@
 #include "device/cuda/image.h"
 #include "tools/ptx/job.h"
 
-#define FOR_ONE_CHIP 0x100000   /* an entry's flag, as for sm_90a */
-#define FOR_ONE_FAMILY 0x200000 /* as for sm_100f */
 #define PTX_SECTION ".nv_debug_ptx_txt"
 
 struct bytes {
@@ -79,12 +77,14 @@ static struct bytes decompress(struct job *job, const struct cede_fatbin_entry *
 /* 0 if the device cannot run the entry. Otherwise, higher for code that is closer to the device. */
 static uint64_t fitness(const struct cede_fatbin_entry *entry, unsigned sm)
 {
-    uint64_t its_sm = entry->unused[2];
-    bool is_of_family = entry->kind == CEDE_FATBIN_CUBIN || entry->flags & FOR_ONE_FAMILY;
+    uint64_t its_sm = entry->sm;
+    bool is_of_family = entry->kind == CEDE_FATBIN_CUBIN || entry->flags & CEDE_FATBIN_ONE_FAMILY;
     if (its_sm > sm || (is_of_family && its_sm / 10 != sm / 10) ||
-        (entry->flags & FOR_ONE_CHIP && its_sm != sm))
+        (entry->flags & CEDE_FATBIN_ONE_CHIP && its_sm != sm))
         return 0;
-    return its_sm * 3 + (entry->flags & FOR_ONE_CHIP ? 3 : entry->flags & FOR_ONE_FAMILY ? 2 : 1);
+    return its_sm * 3 + (entry->flags & CEDE_FATBIN_ONE_CHIP     ? 3
+                         : entry->flags & CEDE_FATBIN_ONE_FAMILY ? 2
+                                                                 : 1);
 }
 
 /* PTX for an older chip than the cubin that the driver would choose may be other code: sources test
@@ -125,8 +125,9 @@ static char *from_fatbin(struct job *job, struct bytes image, unsigned sm)
     return copy_text(job, is_compressed ? decompress(job, &best, text) : text);
 }
 
-/* With line information, as Triton asks for, ptxas keeps its input without the .loc lines, and with
- * a NUL for each newline. Linking gives each part's section a suffix. */
+/* With line information, as Triton asks for, ptxas keeps its input, with a NUL for each newline and
+ * without the lines that start with .loc. Code that is linked has a suffix on each part's section,
+ * and is left alone, since some parts may have none. */
 static char *from_cubin(struct job *job, struct bytes image)
 {
     Elf64_Ehdr file;

@@ -132,7 +132,8 @@ struct cede_ptx_table {
 
 #define CEDE_PTX_LOG_FAULTS 256
 
-/* A site's first bad access, and how many it made. A skipped load gives 0. */
+/* A site's first bad access, and how many it made. A skipped load gives 0, except in a byte or
+ * vector register. */
 struct cede_ptx_fault {
     uint64_t key; /* for cede_ptx_find_site; 0 in a vacant entry */
     uint64_t count;
