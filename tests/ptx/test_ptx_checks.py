@@ -208,6 +208,14 @@ def test_misaligned_within_a_range_already_found(rig, tmp_path):
     assert [(fault.address, fault.size) for fault in rig.faults()] == [(rig.out + 2, 4)]
 
 
+@pytest.mark.parametrize("offset", [-1, ARRAY_BYTES])
+def test_one_byte_outside_a_range_already_found(rig, tmp_path, offset):
+    body = f"st.global.u8 [p], 1; st.global.u8 [p+31], 2; st.global.u8 [p+{offset}], 3;"
+    rig.load(instrument_text(tmp_path, kernel_with(body)))
+    rig.expect_only_out_changed(rig.launch("k"))
+    assert [fault.address for fault in rig.faults()] == [rig.out + offset]
+
+
 def test_an_access_that_only_ends_outside(rig, plain):
     rig.set_table([(rig.out, rig.out + 31, LIVE), (rig.input, rig.input + 32, LIVE)])
     rig.load(plain)
