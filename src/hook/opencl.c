@@ -16,6 +16,7 @@
 #include "launch/opencl/records.h"
 #include "sched/opencl_user_events.h"
 #include "slice/slice.h"
+#include "tools/check/opencl.h"
 
 #define ENTRIES (sizeof(cl_icd_dispatch) / sizeof(void *))
 #define HERE ((const void *)__func__)
@@ -249,6 +250,7 @@ CEDE_EXPORT cl_int CL_API_CALL clInitLayer(cl_uint entries, const cl_icd_dispatc
 #define WATCH_VOID ENQUEUE
 #define REPLACE ENQUEUE
 #include "hook/opencl.def"
+    cede_check_wrap_opencl(&layer);
     layer_active = true;
     return CL_SUCCESS;
 }

@@ -1,0 +1,14 @@
+/* What a kernel wrote, as far as it shows. */
+#ifndef CEDE_TOOLS_CHECK_CHANGES_H
+#define CEDE_TOOLS_CHECK_CHANGES_H
+
+#include "tools/check/spans.h"
+
+#define CEDE_CHANGES_MAX_BYTES ((uint64_t)256 << 20) /* of one argument; more is not compared */
+
+/* Adds the units in which two copies differ, as offsets from `base`. It stops at a few thousand
+ * runs, so it may add too few and never too many. */
+void cede_changes_find(const unsigned char *before, const unsigned char *after, size_t size_bytes,
+                       size_t unit_bytes, uint64_t base, struct cede_spans *spans);
+
+#endif

@@ -1,0 +1,219 @@
+#include "tools/check/guards.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <ucontext.h>
+#include <unistd.h>
+
+#include "tools/check/watches.h"
+
+#define GUARDS_MAX 8192               /* each takes two of a process's 65530 mappings */
+#define FENCE_BYTES ((size_t)1 << 20) /* of addresses on each side, which cost no memory */
+
+struct cede_guard {
+    unsigned char *_Atomic start; /* of the first fence; publishes the rest. NULL while vacant */
+    unsigned char *memory;
+    size_t inner_bytes;
+    atomic_bool is_open;
+    struct cede_origin origin;
+    struct cede_actor borrower;
+    struct cede_guard *next_vacant;
+};
+
+static struct cede_guard *_Atomic guards[GUARDS_MAX];
+static struct cede_guard *vacant;
+static atomic_size_t guard_count;
+
+static const struct cede_actor *_Atomic running;
+static struct sigaction displaced;
+
+const unsigned char *cede_red_zone(void)
+{
+    __extension__ static const unsigned char zone[] = {[0 ... CEDE_RED_ZONE_BYTES - 1] =
+                                                           CEDE_RED_BYTE};
+    return zone;
+}
+
+bool cede_red_zone_compare(const unsigned char *now, const unsigned char *before, size_t size_bytes,
+                           int64_t offset_bytes, const struct cede_actor *actor,
+                           const struct cede_origin *origin)
+{
+    if (!memcmp(now, before, size_bytes))
+        return false;
+    size_t first = 0;
+    while (now[first] == before[first])
+        first++;
+    while (now[size_bytes - 1] == before[size_bytes - 1])
+        size_bytes--;
+    struct cede_finding finding = {CEDE_FINDING_OUT_OF_BOUNDS, *actor, .origin = *origin,
+                                   .offset_bytes = offset_bytes + (int64_t)first,
+                                   .size_bytes = size_bytes - first};
+    finding.actor.use = CEDE_USE_WRITE;
+    if (actor->launch >= 0)
+        cede_check_report(&finding);
+    return true;
+}
+
+static void set_fences(struct cede_guard *guard, int protection)
+{
+    mprotect(guard->start, FENCE_BYTES, protection);
+    mprotect(guard->start + FENCE_BYTES + guard->inner_bytes, FENCE_BYTES, protection);
+}
+
+static void inspect_zone(struct cede_guard *guard, int64_t offset_bytes, size_t size_bytes)
+{
+    unsigned char *zone = guard->memory + offset_bytes;
+    if (cede_red_zone_compare(zone, cede_red_zone(), size_bytes, offset_bytes, &guard->borrower,
+                              &guard->origin))
+        memset(zone, CEDE_RED_BYTE, size_bytes);
+}
+
+void cede_guard_inspect(struct cede_guard *guard)
+{
+    size_t size_bytes = guard->origin.size_bytes;
+    size_t head_bytes = (size_t)(guard->memory - guard->start) - FENCE_BYTES;
+    size_t tail_bytes = guard->inner_bytes - head_bytes - size_bytes;
+    inspect_zone(guard, (int64_t)size_bytes, MIN(tail_bytes, CEDE_RED_ZONE_BYTES));
+    for (size_t done = 0, piece; done < head_bytes; done += piece) {
+        piece = MIN(head_bytes - done, CEDE_RED_ZONE_BYTES);
+        inspect_zone(guard, -(int64_t)(done + piece), piece);
+    }
+    if (atomic_exchange(&guard->is_open, false))
+        set_fences(guard, PROT_NONE);
+}
+
+void cede_guards_inspect_all(void)
+{
+    for (size_t i = 0; i < guard_count; i++)
+        if (guards[i]->start)
+            cede_guard_inspect(guards[i]);
+}
+
+static struct cede_guard *take_vacant(void)
+{
+    struct cede_guard *guard = vacant;
+    if (guard) {
+        vacant = guard->next_vacant;
+    } else if (guard_count < GUARDS_MAX) {
+        guards[guard_count] = guard = cede_check_new(sizeof *guard);
+        guard_count++;
+    }
+    return guard;
+}
+
+struct cede_guard *cede_guard_create(const struct cede_origin *origin, size_t alignment_bytes)
+{
+    size_t size_bytes = origin->size_bytes, aligned_bytes = roundup(size_bytes, alignment_bytes);
+    size_t inner_bytes = roundup(aligned_bytes, (size_t)getpagesize());
+    size_t outer_bytes = inner_bytes + 2 * FENCE_BYTES;
+    unsigned char *start = mmap(NULL, outer_bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (start == MAP_FAILED)
+        return NULL;
+    unsigned char *inner = start + FENCE_BYTES;
+    CEDE_CHECK_LOCKED();
+    struct cede_guard *guard =
+        mprotect(inner, inner_bytes, PROT_READ | PROT_WRITE) == 0 ? take_vacant() : NULL;
+    if (!guard) {
+        munmap(start, outer_bytes);
+        return NULL;
+    }
+    guard->inner_bytes = inner_bytes;
+    guard->memory = inner + inner_bytes - aligned_bytes;
+    guard->origin = *origin;
+    guard->borrower.launch = -1;
+    memset(inner, CEDE_RED_BYTE, inner_bytes - aligned_bytes);
+    memset(guard->memory + size_bytes, CEDE_RED_BYTE, aligned_bytes - size_bytes);
+    guard->start = start;
+    return guard;
+}
+
+void cede_guard_destroy(struct cede_guard *guard)
+{
+    CEDE_CHECK_LOCKED();
+    cede_guard_inspect(guard);
+    munmap(atomic_exchange(&guard->start, NULL), guard->inner_bytes + 2 * FENCE_BYTES);
+    guard->next_vacant = vacant;
+    vacant = guard;
+}
+
+unsigned char *cede_guard_memory(const struct cede_guard *guard)
+{
+    return guard->memory;
+}
+
+void cede_guard_lend(struct cede_guard *guard, const struct cede_actor *actor)
+{
+    guard->borrower = *actor;
+}
+
+/* The kernel goes on, with zeros for what it reads there. */
+static bool take_fault(const unsigned char *address, enum cede_use use, void *instruction)
+{
+    for (size_t i = 0; i < guard_count; i++) {
+        struct cede_guard *guard = guards[i];
+        const unsigned char *start = guard->start;
+        if (!start || address < start || address >= start + guard->inner_bytes + 2 * FENCE_BYTES)
+            continue;
+        const struct cede_actor *launch = running;
+        struct cede_finding finding = {
+            CEDE_FINDING_OUT_OF_BOUNDS, guard->borrower, .origin = guard->origin,
+            .offset_bytes = address - guard->memory, .instruction = instruction};
+        if (launch && launch->launch != finding.actor.launch)
+            finding.actor = *launch; /* it has strayed here from another buffer */
+        finding.actor.use = use;
+        if (!atomic_exchange(&guard->is_open, true) && finding.actor.launch >= 0)
+            cede_check_report(&finding);
+        set_fences(guard, PROT_READ | PROT_WRITE);
+        return true;
+    }
+    return false;
+}
+
+static void on_fault(int number, siginfo_t *info, void *context)
+{
+    const mcontext_t *machine = &((ucontext_t *)context)->uc_mcontext;
+#if defined(__x86_64__)
+    enum cede_use use = machine->gregs[REG_ERR] & 2 ? CEDE_USE_WRITE : CEDE_USE_READ;
+    void *instruction = (void *)machine->gregs[REG_RIP];
+#else
+    enum cede_use use = CEDE_USE_ANY;
+    void *instruction = (void *)machine->pc;
+#endif
+    int error = errno;
+    bool is_fault = info->si_code > 0;
+    if (!is_fault || !(take_fault(info->si_addr, use, instruction) ||
+                       cede_watches_take_fault((uintptr_t)info->si_addr, use))) {
+        const struct cede_actor *launch = running;
+        if (is_fault && launch && launch->launch >= 0)
+            cede_check_report(&(struct cede_finding){CEDE_FINDING_KERNEL_FAULT, *launch,
+                                                     .offset_bytes = (intptr_t)info->si_addr,
+                                                     .instruction = instruction});
+        /* It happens again, for the handler before this one. That may put this one back. */
+        cede_watches_open_pages();
+        sigaction(number, &displaced, NULL);
+        displaced = (struct sigaction){.sa_handler = SIG_DFL};
+        if (!is_fault)
+            raise(number);
+    }
+    errno = error;
+}
+
+void cede_faults_catch(void)
+{
+    struct sigaction own = {.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO | SA_ONSTACK}, old;
+    if (sigaction(SIGSEGV, &own, &old) == 0 && old.sa_sigaction != on_fault)
+        displaced = old;
+}
+
+void cede_faults_blame(const struct cede_actor *actor)
+{
+    running = actor;
+}
+
+void cede_faults_absolve(const struct cede_actor *actor)
+{
+    atomic_compare_exchange_strong(&running, &actor, NULL);
+}

@@ -1,0 +1,48 @@
+"""Every planted fault is found as what it is, and no twin is flagged."""
+
+import pytest
+from check_harness import cases, check, expect_fault_and_clean_twin, needs_opencl, suite
+
+from harness import SANITIZE
+
+pytestmark = needs_opencl
+CASES = cases("opencl")
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_case(board, name):
+    if SANITIZE and CASES[name] == "kernel-fault":
+        pytest.skip("the sanitizer reports the crash too")
+    if "thread" in SANITIZE and CASES[name] == "host-race":
+        pytest.skip("the sanitizer may report the planted race too")
+    expect_fault_and_clean_twin(board, "opencl", name, CASES[name])
+
+
+@pytest.mark.parametrize(
+    "name",
+    [name for name in CASES if name.startswith("write_")]
+    + ["sub_buffers_overlap", "sub_buffer_too_long", "kernels_overlap_by_one", "leak_buffer"],
+)
+def test_case_as_on_a_device_without_guard_pages(board, name):
+    expect_fault_and_clean_twin(board, "opencl", name, CASES[name], ["--red-zones"])
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "depth"),
+    [
+        ("write_past_end", [], "guard_pages"),
+        ("write_past_end", ["--red-zones"], "red_zones"),
+        ("write_past_svm", [], "red_zones"),
+        ("write_past_end", ["--kernel", "take"], "filtered_out"),
+    ],
+)
+def test_the_summary_gives_the_depth(board, name, flags, depth):
+    report, _ = check(board, suite("opencl"), name, "good", flags=flags)
+    assert {key: count for key, count in report["launches"].items() if count} == {depth: 1}
+
+
+@pytest.mark.parametrize("name", ["pipeline_of_chunks", "counter_without_atomics"])
+def test_what_is_not_known_is_counted_and_not_guessed(board, name):
+    report, result = check(board, suite("opencl"), name, "good")
+    assert report["undecided"] and not report["errors"]
+    assert "NOT checked for races" in result.stderr
