@@ -7,6 +7,7 @@
 
 #include "base/params.h"
 #include "device/cuda/driver.h"
+#include "hook/cuda_check.h"
 #include "hook/cuda_code.h"
 #include "hook/cuda_memory.h"
 #include "hook/cuda_records.h"

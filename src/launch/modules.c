@@ -9,6 +9,7 @@
 #include "base/shield.h"
 #include "base/table.h"
 #include "device/cuda/image.h"
+#include "tools/check/ledger.h"
 
 #define LIBRARY_BINARY_IS_PRESERVED 1
 
@@ -31,7 +32,8 @@ static bool is_on(void)
     static atomic_int known; /* 1 for on, -1 for off */
     int state = atomic_load_explicit(&known, memory_order_relaxed);
     if (!state)
-        atomic_store_explicit(&known, state = getenv(CEDE_TOOL_CAPTURE) ? 1 : -1,
+        atomic_store_explicit(&known,
+                              state = getenv(CEDE_TOOL_CAPTURE) || getenv(CEDE_TOOL_CHECK) ? 1 : -1,
                               memory_order_relaxed);
     return state > 0;
 }
@@ -107,6 +109,8 @@ static void vacate(const void *handle)
     CEDE_TABLE_EACH (struct part, part, &parts)
         if (part->whole == whole)
             cede_entry_set_key(&part->entry, 0);
+    if (whole->module.notes)
+        whole->module.free_notes(whole->module.notes);
     free(whole->copy);
     free(whole);
 }

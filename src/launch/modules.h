@@ -1,6 +1,6 @@
 /* The code behind a CUDA kernel. The driver never gives an image back, so the hooks keep each one
- * as it is loaded. They do so only under `cede capture`; otherwise every call here returns at once.
- * Any thread may call these. */
+ * as it is loaded. They do so only under `cede capture` and `cede check`; otherwise every call
+ * here returns at once. Any thread may call these. */
 #ifndef CEDE_LAUNCH_MODULES_H
 #define CEDE_LAUNCH_MODULES_H
 
@@ -21,6 +21,8 @@ struct cede_module {
     struct cede_jit_option {
         uint32_t id, value;
     } jit[CEDE_JIT_OPTIONS_MAX];
+    void *notes; /* a tool's own, which go with the module */
+    void (*free_notes)(void *notes);
 };
 
 /* The arguments of a load. It has an image, which may be nvcc's wrapper of one, or else a path. */

@@ -1,6 +1,7 @@
 """Runs the planted programs (cases.h) under `cede check`."""
 
 import json
+import os
 import subprocess
 
 import pytest
@@ -21,7 +22,7 @@ def env_for(api):
 
 def cases(api):
     """Each case's name, and the kind of finding that its fault gives."""
-    listing = subprocess.check_output([suite(api)], text=True, env=env_for(api) or None)
+    listing = subprocess.check_output([suite(api)], text=True, env=os.environ | env_for(api))
     return dict(line.split() for line in listing.splitlines())
 
 

@@ -21,6 +21,8 @@ static inline uint32_t fold(uint32_t hash, uint32_t value, uint32_t shape)
     return hash * 31 + value + shape;
 }
 
+/* bump(out) and take(out, in) are in ../check/kernels.ptx. */
+
 /* gather(table, uint32_t salt) is in ../capture/gather.ptx, which describes it. */
 #define GATHER_SYMBOL "_Z6gather5tablej"
 

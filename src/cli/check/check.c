@@ -12,7 +12,7 @@
 
 #define STATUS_FOUND 1
 
-static const char *json_path, *red_zones;
+static const char *json_path, *red_zones, *keep_caching;
 static int json_fd = -1;
 static bool has_errors;
 
@@ -73,6 +73,8 @@ static int run(const struct cede_settings *settings, bool json, char **program)
         return CEDE_TOOL_FAILED;
     setenv(CEDE_TOOL_CHECK, red_zones ? CEDE_CHECK_RED_ZONES : CEDE_CHECK_GUARD_PAGES, 1);
     setenv("CEDE_LEVEL", "2", 0); /* at level 3 PoCL discards the data of -g, and complains */
+    if (!keep_caching)
+        setenv("PYTORCH_NO_CUDA_MEMORY_CACHING", "1", 0);
     cede_tool.rescue = rescue;
     bool complete = open_json() &&
                     cede_tool_make_file(CEDE_CHECK_LEDGER, sizeof(struct cede_ledger)) &&
@@ -86,6 +88,8 @@ static const struct cede_option options[] = {
     {"json", 0, "FILE", "Also write the report to this file, as JSON.", &json_path},
     {"red-zones", 0, NULL, "Use red zones on CPU devices too, in place of guard pages.",
      &red_zones},
+    {"keep-caching", 0, NULL, "Leave PyTorch's caching allocator on, which its CUDA graphs need.",
+     &keep_caching},
     CEDE_FILTER_OPTIONS,
     {0},
 };

@@ -34,6 +34,9 @@ typedef struct CUlib_st *CUlibrary;
 typedef struct CUmod_st *CUmodule;
 typedef struct CUstream_st *CUstream;
 
+typedef void (*CUhostFn)(void *data);
+typedef void (*CUstreamCallback)(CUstream stream, CUresult status, void *data);
+
 /* Only ever passed on by address. */
 typedef struct CUDA_MEMCPY3D_BATCH_OP_st CUDA_MEMCPY3D_BATCH_OP;
 typedef struct CUDA_GRAPH_INSTANTIATE_PARAMS_st CUDA_GRAPH_INSTANTIATE_PARAMS;

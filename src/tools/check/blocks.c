@@ -89,6 +89,23 @@ struct cede_access *cede_step_access(struct cede_step *step, struct cede_block *
     return &step->accesses[step->access_count - 1];
 }
 
+void cede_step_note_changes(struct cede_step *step, struct cede_block *block, int32_t arg,
+                            struct cede_spans changes, bool may_be_atomic)
+{
+    unsigned flags = may_be_atomic ? CEDE_ACCESS_ATOMIC : 0;
+    for (size_t i = 0; i < step->access_count; i++) {
+        struct cede_access *guess = &step->accesses[i];
+        if (guess->block != block || guess->arg != arg)
+            continue;
+        guess->flags |= flags;
+        if (cede_spans_cover(&changes, &guess->spans))
+            guess->flags |= CEDE_ACCESS_SILENT;
+    }
+    struct cede_access *access = cede_step_access(step, block, CEDE_USE_WRITE, flags);
+    access->arg = arg;
+    access->spans = changes;
+}
+
 static struct cede_actor actor_of(const struct cede_access *access)
 {
     struct cede_actor actor = access->step->actor;

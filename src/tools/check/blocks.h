@@ -63,6 +63,10 @@ void cede_block_unmap(struct cede_block *block, const void *pointer);
 struct cede_access *cede_step_access(struct cede_step *step, struct cede_block *block,
                                      enum cede_use use, unsigned flags);
 
+/* Adds what a kernel was seen to change through an argument, and takes the spans. */
+void cede_step_note_changes(struct cede_step *step, struct cede_block *block, int32_t arg,
+                            struct cede_spans changes, bool may_be_atomic);
+
 /* For order.c. Both leave the step without accesses. */
 void cede_accesses_check(struct cede_step *step);
 void cede_accesses_drop(struct cede_step *step);

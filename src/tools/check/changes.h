@@ -1,4 +1,4 @@
-/* What a kernel wrote, as far as it shows. */
+/* What a kernel wrote, and read, as far as it shows. */
 #ifndef CEDE_TOOLS_CHECK_CHANGES_H
 #define CEDE_TOOLS_CHECK_CHANGES_H
 
@@ -10,5 +10,14 @@
  * runs, so it may add too few and never too many. */
 void cede_changes_find(const unsigned char *before, const unsigned char *after, size_t size_bytes,
                        size_t unit_bytes, uint64_t base, struct cede_spans *spans);
+
+/* Whether a launch has one work-item for each element, give or take a group. It is then taken to
+ * read all of what it only reads. */
+static inline bool cede_items_span(uint64_t items, uint64_t group, uint64_t size_bytes,
+                                   uint64_t element_bytes)
+{
+    uint64_t elements = element_bytes ? size_bytes / element_bytes : 0;
+    return elements >= group && items >= elements && items - elements < group;
+}
 
 #endif

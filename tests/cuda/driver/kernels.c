@@ -38,6 +38,20 @@ static bool run_gather(struct command *command)
     return true;
 }
 
+/* `mode` is the number of blocks, which have one thread each. */
+static bool run_bump(struct command *command)
+{
+    for (uint32_t i = 0; i < command->mode; i++)
+        ((uint32_t *)command->target)[i] += 7;
+    return true;
+}
+
+static bool run_take(struct command *command)
+{
+    memmove(command->target, command->source, command->mode * sizeof(uint32_t));
+    return true;
+}
+
 static bool run_nothing(struct command *command)
 {
     (void)command;
@@ -82,12 +96,27 @@ static struct command gather(void **arguments, uint32_t shape, struct globals *m
                             .value = table.count, .mode = shape + *(uint32_t *)arguments[1]};
 }
 
+static struct command bump(void **arguments, uint32_t shape, struct globals *module)
+{
+    (void)module;
+    return (struct command){run_bump, .target = *(void **)arguments[0], .mode = shape - 1};
+}
+
+static struct command take(void **arguments, uint32_t shape, struct globals *module)
+{
+    (void)module;
+    return (struct command){run_take, .target = *(void **)arguments[0],
+                            .source = *(void **)arguments[1], .mode = shape - 1};
+}
+
 const struct kernel kernels[] = {
     {"step", step, {{0, 8}, {8, 8}, {16, 4}, {24, 8}}},
     {"await", await, {{0, 8}, {8, 8}, {16, 4}, {24, 8}}},
     {"fault", fault, {{0, 8}, {8, 8}, {16, 4}, {24, 8}}},
     {"churn", churn, {{0, 8}, {8, 4}}},
     {GATHER_SYMBOL, gather, {{0, sizeof(struct table)}, {sizeof(struct table), 4}}},
+    {"bump", bump, {{0, 8}}},
+    {"take", take, {{0, 8}, {8, 8}}},
     {.name = NULL},
 };
 

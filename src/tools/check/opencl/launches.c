@@ -129,22 +129,12 @@ static void find_changes(struct launch *launch, const struct operand *operand)
                           guard ? cede_guard_memory(guard) + operand->span.begin : copy, size_bytes,
                           operand->parameter.scalar_bytes, operand->span.begin, &changes);
     free(copy);
-    if (!changes.count || !cede_command_is_alone(&launch->command)) {
-        free(changes.items);
-        return;
-    }
-    unsigned flags = cede_kernel_may_use_atomics(launch->handle) ? CEDE_ACCESS_ATOMIC : 0;
+    if (!cede_command_is_alone(&launch->command))
+        changes.count = 0;
+    bool may_be_atomic = cede_kernel_may_use_atomics(launch->handle);
     CEDE_CHECK_LOCKED();
-    struct cede_step *step = launch->command.step;
-    for (size_t i = 0; i < step->access_count; i++)
-        if (step->accesses[i].arg == operand->index)
-            step->accesses[i].flags |=
-                flags |
-                (cede_spans_cover(&changes, &step->accesses[i].spans) ? CEDE_ACCESS_SILENT : 0);
-    struct cede_access *access =
-        cede_step_access(step, operand->root->block, CEDE_USE_WRITE, flags);
-    access->arg = operand->index;
-    access->spans = changes;
+    cede_step_note_changes(launch->command.step, operand->root->block, operand->index, changes,
+                           may_be_atomic);
 }
 
 static void inspect(struct cede_command *command)
@@ -161,16 +151,15 @@ static void inspect(struct cede_command *command)
     }
 }
 
-/* Whether there is one work-item for each element, give or take a work-group. */
 static bool spans_operand(const struct cede_record *record, const struct operand *operand)
 {
-    uint64_t items = 1, group = 1, element_bytes = operand->parameter.element_bytes;
+    uint64_t items = 1, group = 1;
     for (int i = 0; i < 3; i++) {
         items *= record->offset[i] ? 0 : record->grid[i];
         group *= MAX(record->block[i], 1);
     }
-    uint64_t elements = element_bytes ? cede_span_size(operand->span) / element_bytes : 0;
-    return elements >= group && items >= elements && items - elements < group;
+    return cede_items_span(items, group, cede_span_size(operand->span),
+                           operand->parameter.element_bytes);
 }
 
 static size_t count_neighbour_bytes(const struct launch *launch, const struct operand *operand)

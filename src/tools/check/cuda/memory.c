@@ -1,0 +1,209 @@
+/* The life of CUDA's allocations. */
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "device/cuda/driver.h"
+#include "device/cuda/optional.h"
+#include "memory/account.h"
+#include "memory/cuda.h"
+#include "sched/cuda.h"
+#include "sched/cuda_stream.h"
+#include "tools/check/cuda/parts.h"
+#include "tools/check/guards.h"
+
+/* What is freed is kept from the driver for a while, so that its addresses are nobody else's. */
+#define QUARANTINE_BYTES ((uint64_t)256 << 20)
+#define QUARANTINE_ALLOCATIONS 256
+
+static void *memories;
+static struct cede_cuda_memory *held, **held_end = &held;
+static uint64_t held_bytes, held_count;
+static uint64_t count, defined_count; /* allocations up to the second number count as written */
+
+/* One in quarantine stays there. */
+static void drop(struct cede_cuda_memory *memory)
+{
+    cede_index_remove(&memories, &memory->key);
+    cede_block_unref(memory->block);
+    memory->block = NULL;
+    if (!memory->is_held)
+        free(memory);
+}
+
+/* An allocation also dies with its context, which shows in the hooks' table. */
+struct cede_cuda_memory *cede_cuda_memory_find(uint64_t address)
+{
+    struct cede_cuda_memory *memory = cede_index_find(&memories, CEDE_KEY_OF(address));
+    struct cede_allocation current;
+    if (!memory)
+        return NULL;
+    if (cede_allocation_find_address(address, &current)
+            ? current.id != memory->id
+            : !(memory->is_pooled && memory->is_freed)) {
+        drop(memory);
+        return NULL;
+    }
+    const struct cede_origin *origin = &memory->block->origin;
+    if (origin->number <= defined_count || memory->is_managed)
+        cede_spans_add(&memory->block->written, (struct cede_key){0, origin->size_bytes});
+    return memory;
+}
+
+void cede_cuda_memory_define_all(void)
+{
+    defined_count = count;
+}
+
+size_t cede_check_cuda_pad(size_t size_bytes)
+{
+    return size_bytes && size_bytes < SIZE_MAX / 2 ? size_bytes + CEDE_RED_ZONE_BYTES : size_bytes;
+}
+
+/* An allocation or a free in a stream's order races with any use that is not ordered with it. */
+static void add_whole_write(struct cede_cuda_lane lane, struct cede_step *step,
+                            struct cede_block *block)
+{
+    cede_spans_add(&cede_step_access(step, block, CEDE_USE_WRITE, 0)->spans,
+                   (struct cede_key){0, block->origin.size_bytes});
+    cede_cuda_lane_add(lane, step);
+}
+
+void cede_check_cuda_allocated(const char *call, CUdeviceptr base, size_t size_bytes,
+                               CUstream stream)
+{
+    struct cede_allocation allocation;
+    if (!size_bytes || !cede_cuda_is_usable() || !cede_allocation_find_address(base, &allocation) ||
+        allocation.kind == CEDE_ALLOCATION_GRAPH)
+        return;
+    struct cede_cuda_lane lane = stream ? cede_cuda_lane_of(stream) : (struct cede_cuda_lane){0};
+    struct cede_step *step = cede_step_create(call);
+    struct cede_origin origin = {.size_bytes = size_bytes, .allocated = step->actor.stack};
+    memcpy(origin.call, step->actor.call, sizeof origin.call);
+    struct cede_cuda_memory *memory = cede_check_new(sizeof *memory);
+    CEDE_CHECK_LOCKED();
+    origin.number = ++count;
+    *memory = (struct cede_cuda_memory){{base, base + cede_check_cuda_pad(size_bytes)},
+                                        allocation.id,
+                                        cede_block_create(&origin),
+                                        allocation.context,
+                                        .is_managed = allocation.kind == CEDE_ALLOCATION_MANAGED,
+                                        .is_pooled = stream};
+    for (struct cede_cuda_memory *stale; (stale = cede_index_find(&memories, memory->key));)
+        drop(stale);
+    cede_index_add(&memories, &memory->key);
+    if (stream)
+        add_whole_write(lane, step, memory->block);
+    cede_step_unref(step);
+}
+
+/* Returns an address for the driver to free, or 0 once the quarantine is small enough. */
+static CUdeviceptr evict(void)
+{
+    CEDE_CHECK_LOCKED();
+    CUdeviceptr base = 0;
+    while (!base && held &&
+           (cede_memory_cap_bytes() || held_bytes > QUARANTINE_BYTES ||
+            held_count > QUARANTINE_ALLOCATIONS)) {
+        struct cede_cuda_memory *memory = held;
+        if (!(held = memory->next_held))
+            held_end = &held;
+        held_bytes -= cede_span_size(memory->key);
+        held_count--;
+        if (memory->block && cede_cuda_memory_find(memory->key.begin)) {
+            base = memory->key.begin;
+            drop(memory);
+        }
+        free(memory);
+    }
+    return base;
+}
+
+/* The driver's free would have waited for the context, and programs rely on that. */
+static CUresult imitate_free(CUcontext context)
+{
+    bool drains = cede_cuda_drain_begin(), pushed = cede_cuda_push(context);
+    CUresult result = CEDE_CUDA_TRY(cuCtxSynchronize);
+    cede_cuda_pop(pushed);
+    for (CUdeviceptr base; (base = evict());) {
+        struct cede_allocation taken = cede_memory_cuda_free_begin(false, base);
+        cede_memory_cuda_free_end(&taken, cede_cuda.cuMemFree_v2(base) == CUDA_SUCCESS, NULL);
+    }
+    cede_cuda_drain_end(drains);
+    return result;
+}
+
+enum verdict {
+    PASS_ON,
+    REFUSE,
+    HOLD
+};
+
+static enum verdict retire(struct cede_step *step, CUdeviceptr address, struct cede_cuda_lane lane,
+                           bool is_captured, CUcontext *context_out)
+{
+    CEDE_CHECK_LOCKED();
+    struct cede_cuda_memory *memory = cede_cuda_memory_find(address);
+    if (memory && (memory->is_freed || address != memory->key.begin)) {
+        cede_check_report(&(struct cede_finding){
+            memory->is_freed ? CEDE_FINDING_DOUBLE_FREE : CEDE_FINDING_INVALID_FREE, step->actor,
+            .origin = memory->block->origin,
+            .offset_bytes = (int64_t)(address - memory->key.begin)});
+        return REFUSE;
+    }
+    if (!lane.stream && address)
+        cede_host_join(NULL);
+    if (!memory)
+        return PASS_ON;
+    if (is_captured || (lane.stream && !memory->is_pooled)) {
+        drop(memory);
+        return PASS_ON;
+    }
+    if (lane.stream)
+        add_whole_write(lane, step, memory->block);
+    memory->block->origin.freed = step->actor.stack;
+    memory->is_freed = true;
+    cede_block_forget(memory->block);
+    if (memory->is_pooled)
+        return PASS_ON;
+    memory->is_held = true;
+    *held_end = memory;
+    held_end = &memory->next_held;
+    held_bytes += cede_span_size(memory->key);
+    held_count++;
+    *context_out = memory->context;
+    return HOLD;
+}
+
+bool cede_check_cuda_free(const char *call, CUdeviceptr address, CUstream stream,
+                          CUresult *result_out)
+{
+    if (!cede_cuda_is_usable())
+        return false;
+    bool is_captured = stream && cede_cuda_is_capturing(stream);
+    struct cede_cuda_lane lane = {.stream = stream};
+    if (stream && !is_captured)
+        lane = cede_cuda_lane_of(stream);
+    struct cede_step *step = cede_step_create(call);
+    CUcontext context = NULL;
+    enum verdict verdict = retire(step, address, lane, is_captured, &context);
+    cede_check_lock();
+    cede_step_unref(step);
+    cede_check_unlock();
+    *result_out = verdict == HOLD ? imitate_free(context) : CUDA_ERROR_INVALID_VALUE;
+    return verdict != PASS_ON;
+}
+
+static void report_leak(const void *node, VISIT visit, int depth)
+{
+    (void)depth;
+    const struct cede_cuda_memory *memory = *(struct cede_cuda_memory *const *)node;
+    if ((visit == postorder || visit == leaf) && !memory->is_freed)
+        cede_check_report(
+            &(struct cede_finding){CEDE_FINDING_LEAK, .origin = memory->block->origin});
+}
+
+void cede_check_cuda_exit(void)
+{
+    twalk(memories, report_leak);
+}
