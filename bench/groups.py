@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import board
 import captures
+import checking
 import deadlines
 import enqueue
 import library
@@ -50,6 +51,7 @@ GROUPS = {
     "board": Group(other_rows=board.run),
     "trace": Group(other_rows=tracing.run, slow=True),
     "captures": Group(other_rows=captures.run, slow=True),
+    "check": Group(other_rows=checking.run, slow=True),
     "copies": Group([suites.COPIES], prepare=lambda rig, named: library.calibrate(rig), slow=True),
     "gpu": on_gpu([suites.PYTORCH], "torch", "torchvision", "transformers"),
     # After gpu, whose rows must not have the two further batch workers on their board.

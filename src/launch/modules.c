@@ -91,6 +91,14 @@ static bool keep(struct kept *kept, const struct cede_module_load *load)
     return is_preserved(load) || keep_copy(kept, kept->module.image, kept->module.size_bytes);
 }
 
+static void discard(struct kept *kept)
+{
+    if (kept->module.notes)
+        kept->module.free_notes(kept->module.notes);
+    free(kept->copy);
+    free(kept);
+}
+
 static struct part *find(const void *handle)
 {
     return handle ? cede_table_find(&parts, (uintptr_t)handle) : NULL;
@@ -110,10 +118,7 @@ static void vacate(const void *handle)
     CEDE_TABLE_EACH (struct part, part, &parts)
         if (part->whole == whole)
             cede_entry_set_key(&part->entry, 0);
-    if (whole->module.notes)
-        whole->module.free_notes(whole->module.notes);
-    free(whole->copy);
-    free(whole);
+    discard(whole);
 }
 
 static bool add(const void *handle, struct kept *whole, bool is_kernel)
@@ -140,8 +145,7 @@ void cede_module_load_end(struct cede_module *module, const struct cede_module_l
     pthread_mutex_lock(&lock);
     vacate(handle);
     if (!whole || !add(handle, kept, false)) {
-        free(kept->copy);
-        free(kept);
+        discard(kept);
     }
     pthread_mutex_unlock(&lock);
 }

@@ -121,6 +121,7 @@ CASE(write_past_odd_size, "out-of-bounds") { run(one, "bump", 1001 + bad, kept(a
 CASE(write_past_large_size, "out-of-bounds") { run(LEGACY, "bump", 1 + bad, kept(allocate(64 << 20)) + (64 << 20) - 4, 0); }
 CASE(write_past_pooled, "out-of-bounds") { CUdeviceptr c = allocate_on(one); run(one, "bump", N + bad, c, 0); OK(cuMemFreeAsync(c, one)); }
 CASE(write_past_managed, "out-of-bounds") { CUdeviceptr c; OK(cuMemAllocManaged(&c, 400, CU_MEM_ATTACH_GLOBAL)); run(one, "bump", 100 + bad, kept(c), 0); }
+CASE(load_past_end, "out-of-bounds") { run(one, "take", N, b, a + (bad ? 4 : 0)); }
 CASE(kernel_traps, "kernel-fault") { run(one, bad ? "fault" : "bump", 1, a, 0); }
 CASE(download_too_long, "out-of-range") { download(one, a + HALF, HALF + bad); }
 CASE(fill_too_long, "out-of-range") { fill(one, a, BYTES + bad); }

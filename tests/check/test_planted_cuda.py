@@ -13,9 +13,27 @@ def own_cache(board, tmp_path):
     board.env["XDG_CACHE_HOME"] = str(tmp_path)
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    "name", ["load_past_end", "write_past_end", "kernel_then_kernel", "fill_then_graph"]
+)
+def test_case_instrumented(board, name):
+    expect_fault_and_clean_twin(board, "cuda", name, CASES[name], ["--instrument"])
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name != "load_past_end"])
 def test_case(board, name):
     expect_fault_and_clean_twin(board, "cuda", name, CASES[name])
+
+
+def test_an_instrumented_kernel_names_the_block_and_the_line(board):
+    command = suite("cuda"), "load_past_end", "bad"
+    report, result = check(board, *command, flags=["--instrument"], env=env_for("cuda"))
+    (finding,) = report["findings"]
+    source = {"file": "take.cu", "line": 12, "block": [4095, 0, 0], "thread": [0, 0, 0]}
+    assert (finding["source"], finding["offset_bytes"]) == (source, 16384)
+    assert (finding["by"]["argument"], finding["by"]["access"]) == (1, "read")
+    assert report["launches"]["instrumented"] == 1
+    assert "take.cu:12" in result.stderr and "in block 4095,0,0, thread 0,0,0" in result.stderr
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@
 
 static const char *const kinds[CEDE_FINDING_KINDS] = {
     [CEDE_FINDING_OUT_OF_BOUNDS] = "out-of-bounds",
+    [CEDE_FINDING_MISALIGNED] = "misaligned",
     [CEDE_FINDING_OUT_OF_RANGE] = "out-of-range",
     [CEDE_FINDING_USE_AFTER_FREE] = "use-after-free",
     [CEDE_FINDING_DOUBLE_FREE] = "double-free",
@@ -24,6 +25,7 @@ static const char *const depths[CEDE_DEPTHS] = {
     [CEDE_DEPTH_API] = "api_only",
     [CEDE_DEPTH_RED_ZONES] = "red_zones",
     [CEDE_DEPTH_GUARD_PAGES] = "guard_pages",
+    [CEDE_DEPTH_INSTRUMENTED] = "instrumented",
 };
 
 static json_t *integer_if(bool is_known, json_int_t value)
@@ -58,12 +60,26 @@ static json_t *origin_json(struct cede_symbols *symbols, const struct cede_origi
                      cede_symbols_stack(symbols, &origin->freed));
 }
 
+static json_t *source_json(struct cede_symbols *symbols, const struct cede_finding *finding)
+{
+    const struct cede_site *site = &finding->site;
+    if (finding->instruction)
+        return cede_symbols_instruction(symbols, finding->instruction);
+    if (!site->is_known)
+        return json_null();
+    return json_pack("{s:o, s:o, s:[i,i,i], s:[i,i,i]}", "file",
+                     cede_check_string(site->file, sizeof site->file), "line",
+                     integer_if(site->line, site->line), "block", site->block[0], site->block[1],
+                     site->block[2], "thread", site->thread[0], site->thread[1], site->thread[2]);
+}
+
 static json_t *finding_json(const struct cede_ledger *ledger, unsigned index)
 {
     const struct cede_ledger_entry *entry = &ledger->entries[index];
     const struct cede_finding *finding = &entry->finding;
     struct cede_symbols *symbols = cede_symbols_open(index, entry->pid);
-    bool has_place = finding->offset_bytes || finding->size_bytes || finding->instruction;
+    bool has_place = finding->offset_bytes || finding->size_bytes || finding->instruction ||
+                     finding->site.is_known;
     return json_pack(
         "{s:s, s:s, s:I, s:i, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "kind", kinds[finding->kind],
         "severity", finding->kind == CEDE_FINDING_LEAK ? "warning" : "error", "count",
@@ -73,15 +89,16 @@ static json_t *finding_json(const struct cede_ledger *ledger, unsigned index)
         integer_if(has_place && finding->origin.number, finding->offset_bytes), "address",
         integer_if(has_place && !finding->origin.number, finding->offset_bytes), "size_bytes",
         integer_if(finding->size_bytes, (json_int_t)finding->size_bytes), "source",
-        finding->instruction ? cede_symbols_instruction(symbols, finding->instruction)
-                             : json_null());
+        source_json(symbols, finding));
 }
 
 /* What repeats have in common, also in different processes. The caller frees it. */
 static char *signature(json_t *finding)
 {
-    json_t *parts = json_pack("[O, O?]", json_object_get(finding, "kind"),
-                              json_object_get(json_object_get(finding, "allocation"), "allocated"));
+    json_t *parts =
+        json_pack("[O?, O, O?]", json_object_get(json_object_get(finding, "source"), "line"),
+                  json_object_get(finding, "kind"),
+                  json_object_get(json_object_get(finding, "allocation"), "allocated"));
     for (int i = 0; i < 2; i++) {
         json_t *actor = json_copy(json_object_get(finding, i ? "other" : "by"));
         json_object_del(actor, "launch");

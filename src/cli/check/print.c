@@ -13,6 +13,7 @@ static const struct {
     const char *key, *words;
 } phrases[] = {
     {"out-of-bounds", "a kernel went out of bounds"},
+    {"misaligned", "a kernel used a misaligned address"},
     {"out-of-range", "a range or pointer lies outside its allocation"},
     {"use-after-free", "memory was used after it was freed"},
     {"double-free", "memory was freed twice"},
@@ -22,6 +23,7 @@ static const struct {
     {"host-race", "the host races with a command: no wait or unmap orders them"},
     {"kernel-fault", "a kernel faulted"},
     {"leak", "memory was never freed"},
+    {"instrumented", "instrumented (each access)"},
     {"guard_pages", "with guard pages (stray reads and writes)"},
     {"red_zones", "with red zones (stray writes)"},
     {"api_only", "at the API only (not bounds)"},
@@ -130,6 +132,13 @@ static void print_place(const json_t *finding)
     }
 }
 
+static void print_position(const char *lead, const json_t *position)
+{
+    for (size_t i = 0; i < json_array_size(position); i++)
+        put("%s%s%lld", i ? "" : lead, i ? "," : " ",
+            json_integer_value(json_array_get(position, i)));
+}
+
 static void print_finding(const json_t *finding)
 {
     put("cede: %s: %s [%s, process %lld", text(finding, "severity"), phrase(text(finding, "kind")),
@@ -140,6 +149,11 @@ static void print_finding(const json_t *finding)
     const json_t *source = json_object_get(finding, "source");
     if (has(source, "file")) {
         put("  in the kernel at %s:%lld", text(source, "file"), number(source, "line"));
+        print_stack(NULL);
+    }
+    if (has(source, "block")) {
+        print_position("  in block", json_object_get(source, "block"));
+        print_position(", thread", json_object_get(source, "thread"));
         print_stack(NULL);
     }
     print_actor("", json_object_get(finding, "by"));

@@ -111,7 +111,7 @@ static void save_maps(unsigned index)
 void cede_check_report(const struct cede_finding *finding)
 {
     bool is_warning = finding->kind == CEDE_FINDING_LEAK;
-    uint64_t key = cede_hash(finding->kind, (uint64_t)getpid());
+    uint64_t key = cede_hash(cede_hash(finding->kind, (uint64_t)getpid()), finding->site.line);
     key = hash_actor(hash_actor(key, &finding->actor), &finding->other);
     key = hash_stack(key, &finding->origin.allocated) | 1;
     for (unsigned i = 0; i < CEDE_CHECK_ENTRIES; i++) {

@@ -22,6 +22,10 @@ void cede_check_cuda_allocated(const char *call, CUdeviceptr base, size_t size_b
 bool cede_check_cuda_free(const char *call, CUdeviceptr address, CUstream stream,
                           CUresult *result_out);
 
+/* PTX to load in place of an image, which lasts as long as the module; or NULL. */
+struct cede_module;
+const char *cede_check_cuda_instrument(struct cede_module *module, const void *image);
+
 /* The program has ordered its work in a way that cannot be followed: take all so far as done. */
 void cede_check_cuda_lose_order(void);
 

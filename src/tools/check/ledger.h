@@ -11,6 +11,8 @@
 #define CEDE_CHECK_GUARD_PAGES "guard-pages"
 #define CEDE_CHECK_RED_ZONES "red-zones"
 
+#define CEDE_TOOL_INSTRUMENT "CEDE_TOOL_INSTRUMENT"
+
 #define CEDE_CHECK_LEDGER "findings"
 #define CEDE_CHECK_MAPS "maps-%04u" /* the process's /proc/self/maps at each entry's finding */
 #define CEDE_CHECK_ENTRIES 1024
@@ -18,6 +20,7 @@
 
 enum cede_finding_kind {
     CEDE_FINDING_OUT_OF_BOUNDS,
+    CEDE_FINDING_MISALIGNED,
     CEDE_FINDING_OUT_OF_RANGE,
     CEDE_FINDING_USE_AFTER_FREE,
     CEDE_FINDING_DOUBLE_FREE,
@@ -37,6 +40,7 @@ enum cede_depth {
     CEDE_DEPTH_API,
     CEDE_DEPTH_RED_ZONES,
     CEDE_DEPTH_GUARD_PAGES,
+    CEDE_DEPTH_INSTRUMENTED,
     CEDE_DEPTHS,
 };
 
@@ -76,6 +80,12 @@ struct cede_finding {
     int64_t offset_bytes; /* in the allocation, or else an address */
     uint64_t size_bytes;  /* 0 if it is not known */
     void *instruction;    /* in a kernel on a CPU device, or NULL */
+    struct cede_site {
+        bool is_known; /* only for an instrumented kernel */
+        uint32_t line; /* or 0 */
+        uint32_t block[3], thread[3];
+        char file[128];
+    } site;
 };
 
 struct cede_ledger {

@@ -164,7 +164,8 @@ void release_pool_memory(void);
 /* kernels.c */
 struct globals {
     uint32_t calls, weights[4], *cursor;
-    uint32_t bias; /* not a variable, but a constant in the code */
+    uint32_t bias;            /* not a variable, but a constant in the code */
+    uint64_t state, load_key; /* of instrumented code: its variable, and the key of take's load */
 };
 struct kernel {
     const char *name;

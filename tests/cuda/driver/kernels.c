@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "driver.h"
+#include "tools/ptx/ptx.h"
 
 static bool run_step(struct command *command)
 {
@@ -46,9 +47,30 @@ static bool run_bump(struct command *command)
     return true;
 }
 
+/* Stands in for what instrumenting adds to a load, but knows only of forbidden ranges. */
+static bool may_load(const struct globals *module, uint64_t address, uint32_t block)
+{
+    const struct cede_ptx_state *state = (void *)module->state;
+    const struct cede_ptx_table *table = state && module->load_key ? (void *)state->table : NULL;
+    for (uint64_t i = 0; table && i < table->count; i++) {
+        const struct cede_ptx_range *range = &table->ranges[i];
+        INSIST(!i || range[-1].end <= range->base, "the table is not sorted");
+        if (!range->is_forbidden || address < range->base || address >= range->end)
+            continue;
+        struct cede_ptx_fault *fault = ((struct cede_ptx_log *)state->log)->faults;
+        if (!fault->count++)
+            *fault = (struct cede_ptx_fault){module->load_key, 1, address, .block = {block}};
+        return false;
+    }
+    return true;
+}
+
 static bool run_take(struct command *command)
 {
-    memmove(command->target, command->source, command->mode * sizeof(uint32_t));
+    const uint32_t *in = command->source;
+    for (uint32_t i = 0; i < command->mode; i++)
+        ((uint32_t *)command->target)[i] =
+            may_load((void *)command->size, (uintptr_t)&in[i], i) ? in[i] : 0;
     return true;
 }
 
@@ -104,8 +126,7 @@ static struct command bump(void **arguments, uint32_t shape, struct globals *mod
 
 static struct command take(void **arguments, uint32_t shape, struct globals *module)
 {
-    (void)module;
-    return (struct command){run_take, .target = *(void **)arguments[0],
+    return (struct command){run_take, .size = (uintptr_t)module, .target = *(void **)arguments[0],
                             .source = *(void **)arguments[1], .mode = shape - 1};
 }
 
@@ -124,6 +145,7 @@ const struct global globals[] = {
     {"calls", offsetof(struct globals, calls), 4},
     {"weights", offsetof(struct globals, weights), 16},
     {"cursor", offsetof(struct globals, cursor), 8},
+    {CEDE_PTX_STATE_VARIABLE, offsetof(struct globals, state), 8},
     {.name = NULL},
 };
 
@@ -135,4 +157,8 @@ void init_globals(struct globals *globals_out, const char *image)
     *globals_out = (struct globals){.weights = {1, 2, 3, 4},
                                     .cursor = &globals_out->weights[1],
                                     .bias = bias ? strtoul(bias + strlen(line), NULL, 10) : 0};
+    static const char call[] = "__cede_find,(";
+    const char *kernel = image[0] == '/' || image[0] == '.' ? strstr(image, ".entry take") : NULL;
+    const char *key = kernel ? strstr(kernel, call) : NULL;
+    globals_out->load_key = key ? strtoull(key + strlen(call), NULL, 0) : 0;
 }

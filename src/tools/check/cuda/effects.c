@@ -6,7 +6,9 @@
 #include <sys/param.h>
 
 #include "device/cuda/driver.h"
+#include "device/cuda/image.h"
 #include "launch/modules.h"
+#include "sched/cuda_stream.h"
 #include "tools/check/cuda/parts.h"
 
 #define ATTRIBUTE_MAJOR 75 /* CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, and then MINOR */
@@ -14,6 +16,7 @@
 
 struct notes {
     struct cede_ptx_module *ptx; /* or NULL */
+    bool was_offered;            /* to the driver, in place of the image */
     struct sizes {
         uint32_t least_bytes, most_bytes, write_bytes;
     } sizes[]; /* for each kernel */
@@ -25,14 +28,13 @@ static void free_notes(void *notes)
     free(notes);
 }
 
-static struct cede_ptx_module *analyse(const struct cede_module *module, CUdevice device)
+static struct cede_ptx_module *analyse(const void *image, size_t size_bytes, CUdevice device)
 {
     int major = 0, minor = 0;
     cede_cuda.cuDeviceGetAttribute(&major, ATTRIBUTE_MAJOR, device);
     cede_cuda.cuDeviceGetAttribute(&minor, ATTRIBUTE_MAJOR + 1, device);
     struct cede_ptx_error error;
-    char *text =
-        cede_ptx_extract(module->image, module->size_bytes, (unsigned)(major * 10 + minor), &error);
+    char *text = cede_ptx_extract(image, size_bytes, (unsigned)(major * 10 + minor), &error);
     const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
     bool has_cache = cache && *cache == '/';
     char dir[PATH_MAX];
@@ -55,9 +57,9 @@ static void take_in(struct sizes *sizes, const struct cede_ptx_site *site)
         sizes->write_bytes = MIN(sizes->write_bytes, site->size_bytes);
 }
 
-static struct notes *take_notes(const struct cede_module *module, CUdevice device)
+static struct notes *take_notes(const void *image, size_t size_bytes, CUdevice device)
 {
-    struct cede_ptx_module *ptx = analyse(module, device);
+    struct cede_ptx_module *ptx = analyse(image, size_bytes, device);
     uint32_t count = ptx ? ptx->kernel_count : 0;
     struct notes *notes = cede_check_new(sizeof *notes + count * sizeof *notes->sizes);
     notes->ptx = ptx;
@@ -71,6 +73,19 @@ static struct notes *take_notes(const struct cede_module *module, CUdevice devic
     return notes;
 }
 
+const char *cede_check_cuda_instrument(struct cede_module *module, const void *image)
+{
+    CUdevice device = 0; /* a library may be loaded with no context */
+    if (!getenv(CEDE_TOOL_INSTRUMENT) || !cede_cuda_is_usable())
+        return NULL;
+    cede_cuda.cuCtxGetDevice(&device);
+    image = cede_image_unwrap(image);
+    struct notes *notes = module->notes = take_notes(image, cede_image_size_bytes(image), device);
+    module->free_notes = free_notes;
+    notes->was_offered = notes->ptx;
+    return notes->ptx ? notes->ptx->text : NULL;
+}
+
 struct cede_cuda_effects cede_cuda_effects_of(const struct cede_record *record)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -81,7 +96,8 @@ struct cede_cuda_effects cede_cuda_effects_of(const struct cede_record *record)
         return effects;
     pthread_mutex_lock(&lock);
     if (!module->notes) {
-        module->notes = take_notes(module, (CUdevice)record->device->index);
+        module->notes =
+            take_notes(module->image, module->size_bytes, (CUdevice)record->device->index);
         module->free_notes = free_notes;
     }
     const struct notes *notes = module->notes;
@@ -92,6 +108,9 @@ struct cede_cuda_effects cede_cuda_effects_of(const struct cede_record *record)
         return effects;
     struct sizes sizes = notes->sizes[kernel - notes->ptx->kernels];
     effects.kernel = kernel;
+    if (notes->was_offered)
+        effects.probe =
+            (struct cede_cuda_probe){notes->ptx, module->handle, .is_library = module->is_library};
     if (!kernel->unchecked_count && !kernel->other_effects) {
         effects.element_bytes = sizes.least_bytes == sizes.most_bytes ? sizes.most_bytes : 0;
         effects.write_bytes = sizes.write_bytes;

@@ -194,16 +194,29 @@ bool cede_check_cuda_free(const char *call, CUdeviceptr address, CUstream stream
     return verdict != PASS_ON;
 }
 
-static void report_leak(const void *node, VISIT visit, int depth)
+static void (*visitor)(const struct cede_cuda_memory *memory);
+
+static void visit_node(const void *node, VISIT visit, int depth)
 {
     (void)depth;
-    const struct cede_cuda_memory *memory = *(struct cede_cuda_memory *const *)node;
-    if ((visit == postorder || visit == leaf) && !memory->is_freed)
+    if (visit == postorder || visit == leaf)
+        visitor(*(struct cede_cuda_memory *const *)node);
+}
+
+void cede_cuda_memory_visit(void (*visit)(const struct cede_cuda_memory *memory))
+{
+    visitor = visit;
+    twalk(memories, visit_node);
+}
+
+static void report_leak(const struct cede_cuda_memory *memory)
+{
+    if (!memory->is_freed)
         cede_check_report(
             &(struct cede_finding){CEDE_FINDING_LEAK, .origin = memory->block->origin});
 }
 
 void cede_check_cuda_exit(void)
 {
-    twalk(memories, report_leak);
+    cede_cuda_memory_visit(report_leak);
 }

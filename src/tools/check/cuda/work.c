@@ -7,7 +7,6 @@
 
 #include "base/clock.h"
 #include "device/cuda/driver.h"
-#include "device/cuda/optional.h"
 #include "launch/allocations.h"
 #include "tools/check/changes.h"
 #include "tools/check/cuda/parts.h"
@@ -46,6 +45,8 @@ struct work {
     size_t count;
     uint32_t write_bytes;
     enum cede_depth depth;
+    struct cede_cuda_probe probe;
+    bool is_probed, is_wholly_instrumented;
 };
 
 static size_t unfinished;
@@ -207,6 +208,9 @@ static void describe_kernel(struct work *work, const struct cede_record *record,
     snprintf(actor->kernel, sizeof actor->kernel, "%s", record->name);
     actor->launch = number;
     work->write_bytes = effects.write_bytes;
+    if (number >= 0 && work->is_awaited && work->is_alone)
+        work->probe = effects.probe;
+    work->is_wholly_instrumented = ptx && !ptx->unchecked_count;
     work->depth = number < 0                                ? CEDE_DEPTH_FILTERED
                   : !(record->flags & CEDE_RECORD_HAS_ARGS) ? CEDE_DEPTH_NONE
                   : work->is_awaited                        ? CEDE_DEPTH_RED_ZONES
@@ -254,8 +258,7 @@ static CUresult await(const struct work *work)
 
 static bool copy(const struct work *work, CUdeviceptr to, CUdeviceptr from, size_t size_bytes)
 {
-    return CEDE_CUDA_TRY(cuMemcpyAsync, to, from, size_bytes, work->lane.stream) == CUDA_SUCCESS &&
-           cede_cuda.cuStreamSynchronize(work->lane.stream) == CUDA_SUCCESS;
+    return cede_cuda_copy_now(work->lane.stream, to, from, size_bytes);
 }
 
 static bool arm(struct work *work)
@@ -319,8 +322,10 @@ void *cede_check_cuda_before(const struct cede_record *record, int64_t number)
         describe_kernel(work, record, number);
     else if (record->kind != CEDE_RECORD_GRAPH)
         describe_copy(work, record);
-    if (work->count && !arm(work))
+    if ((work->count || work->probe.ptx) && !arm(work))
         work->is_awaited = false;
+    else if (work->probe.ptx)
+        work->is_probed = cede_cuda_probe_begin(&work->probe, record);
     cede_cuda_leave(visit);
     return work;
 }
@@ -328,9 +333,15 @@ void *cede_check_cuda_before(const struct cede_record *record, int64_t number)
 static void finish(struct work *work, const struct cede_record *record)
 {
     bool is_kernel = record->kind == CEDE_RECORD_KERNEL, is_queued = record->result == CUDA_SUCCESS;
+    if (work->is_probed)
+        cede_cuda_probe_withdraw(&work->probe, work->lane.stream);
     CUresult result = is_queued && work->is_awaited ? await(work) : CUDA_ERROR_NOT_READY;
     for (size_t i = 0; result == CUDA_SUCCESS && i < work->count; i++)
         inspect(work, &work->operands[i]);
+    if (result == CUDA_SUCCESS && work->is_probed &&
+        cede_cuda_probe_end(&work->probe, work->lane.stream, &work->step->actor) &&
+        work->is_wholly_instrumented && work->depth == CEDE_DEPTH_RED_ZONES)
+        work->depth = CEDE_DEPTH_INSTRUMENTED;
     if (work->depth == CEDE_DEPTH_RED_ZONES && result != CUDA_SUCCESS)
         work->depth = CEDE_DEPTH_API;
     cede_ledger->launches[work->depth] += is_kernel && is_queued;
