@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import board
 import captures
+import checking
 import deadlines
 import enqueue
 import flows
@@ -54,6 +55,7 @@ GROUPS = {
     "trace": Group(other_rows=tracing.run, slow=True),
     "captures": Group(other_rows=captures.run, slow=True),
     "flow": Group(other_rows=flows.run, slow=True, peer=flows.PEER),
+    "check": Group(other_rows=checking.run, slow=True),
     "copies": Group([suites.COPIES], prepare=lambda rig, named: library.calibrate(rig), slow=True),
     "gpu": on_gpu([suites.PYTORCH], "torch", "torchvision", "transformers"),
     # After gpu, whose rows must not have the two further batch workers on their board.

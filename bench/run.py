@@ -11,6 +11,7 @@ groups (by default, all that this machine can run):
   trace           `cede trace`: short kernels, ten million launches, and PyTorch beside CUPTI
   captures        `cede capture` and `cede replay` of 1 GiB
   flow            flows beside OpenMP, StarPU, oneTBB, Taskflow and CUDA graphs; their examples
+  check           `cede check`: planted faults and run time, beside Oclgrind and compute-sanitizer
   copies          small urgent transfers beside copies of 2 GiB, on CUDA
   gpu             four urgent PyTorch jobs, each beside training and beside long kernels
   gpu-three       the same, beside three batch programs at once

@@ -9,6 +9,7 @@
 #include "base/shield.h"
 #include "base/table.h"
 #include "device/cuda/image.h"
+#include "tools/check/ledger.h"
 
 #define LIBRARY_BINARY_IS_PRESERVED 1
 
@@ -31,7 +32,8 @@ static bool is_on(void)
     static atomic_int known; /* 1 for on, -1 for off */
     int state = atomic_load_explicit(&known, memory_order_relaxed);
     if (!state)
-        atomic_store_explicit(&known, state = getenv(CEDE_TOOL_CAPTURE) ? 1 : -1,
+        atomic_store_explicit(&known,
+                              state = getenv(CEDE_TOOL_CAPTURE) || getenv(CEDE_TOOL_CHECK) ? 1 : -1,
                               memory_order_relaxed);
     return state > 0;
 }
@@ -89,6 +91,14 @@ static bool keep(struct kept *kept, const struct cede_module_load *load)
     return is_preserved(load) || keep_copy(kept, kept->module.image, kept->module.size_bytes);
 }
 
+static void discard(struct kept *kept)
+{
+    if (kept->module.notes)
+        kept->module.free_notes(kept->module.notes);
+    free(kept->copy);
+    free(kept);
+}
+
 static struct part *find(const void *handle)
 {
     return handle ? cede_table_find(&parts, (uintptr_t)handle) : NULL;
@@ -108,8 +118,7 @@ static void vacate(const void *handle)
     CEDE_TABLE_EACH (struct part, part, &parts)
         if (part->whole == whole)
             cede_entry_set_key(&part->entry, 0);
-    free(whole->copy);
-    free(whole);
+    discard(whole);
 }
 
 static bool add(const void *handle, struct kept *whole, bool is_kernel)
@@ -136,8 +145,7 @@ void cede_module_load_end(struct cede_module *module, const struct cede_module_l
     pthread_mutex_lock(&lock);
     vacate(handle);
     if (!whole || !add(handle, kept, false)) {
-        free(kept->copy);
-        free(kept);
+        discard(kept);
     }
     pthread_mutex_unlock(&lock);
 }

@@ -1,0 +1,59 @@
+"""The same for CUDA: on the test driver, or on a real card if CEDE_TEST_GPU is 1."""
+
+import pytest
+from check_harness import cases, check, env_for, expect_fault_and_clean_twin, suite
+
+from harness import foreign
+
+CASES = cases("cuda")
+
+
+@pytest.fixture(autouse=True)
+def own_cache(board, tmp_path):
+    board.env["XDG_CACHE_HOME"] = str(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "name", ["load_past_end", "write_past_end", "kernel_then_kernel", "fill_then_graph"]
+)
+def test_case_instrumented(board, name):
+    expect_fault_and_clean_twin(board, "cuda", name, CASES[name], ["--instrument"])
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name != "load_past_end"])
+def test_case(board, name):
+    expect_fault_and_clean_twin(board, "cuda", name, CASES[name])
+
+
+def test_an_instrumented_kernel_names_the_block_and_the_line(board):
+    command = suite("cuda"), "load_past_end", "bad"
+    report, result = check(board, *command, flags=["--instrument"], env=env_for("cuda"))
+    (finding,) = report["findings"]
+    source = {"file": "take.cu", "line": 12, "block": [4095, 0, 0], "thread": [0, 0, 0]}
+    assert (finding["source"], finding["offset_bytes"]) == (source, 16384)
+    assert (finding["by"]["argument"], finding["by"]["access"]) == (1, "read")
+    assert report["launches"]["instrumented"] == 1
+    assert "take.cu:12" in result.stderr and "in block 4095,0,0, thread 0,0,0" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "depth"), [("write_past_end", "red_zones"), ("fill_then_graph", "api_only")]
+)
+def test_the_summary_gives_the_depth(board, name, depth):
+    report, _ = check(board, suite("cuda"), name, "good", env=env_for("cuda"))
+    assert {key: count for key, count in report["launches"].items() if count} == {depth: 1}
+
+
+def test_a_finding_says_what_and_where(board):
+    report, _ = check(board, suite("cuda"), "write_past_odd_size", "bad", env=env_for("cuda"))
+    (finding,) = report["findings"]
+    assert [finding["by"][key] for key in ("kernel", "launch", "argument")] == ["bump", 0, 0]
+    assert finding["offset_bytes"] == finding["allocation"]["size_bytes"] == 4004
+    assert finding["allocation"]["call"] == "cuMemAlloc"
+
+
+@pytest.mark.parametrize(("flags", "value"), [([], "1"), (["--keep-caching"], "")])
+def test_pytorch_caching(board, flags, value):
+    script = "echo $PYTORCH_NO_CUDA_MEMORY_CACHING"
+    _, result = check(board, "sh", "-c", script, flags=flags, env=foreign())
+    assert result.stdout == f"{value}\n"
