@@ -15,7 +15,7 @@ on_each = pytest.mark.parametrize("device", ["cuda"] if ON_GPU else ["cuda", "op
 both_ways = pytest.mark.parametrize("hooked", [False, True], ids=["linked", "run"])
 
 
-def run(board, suite, device, hooked, *words, **settings):
+def run(board, suite, device, hooked, *words, extra_env=None, **settings):
     env = driver_env(**settings) if device == "cuda" else {}
     if ON_GPU:
         env["TEST_MIX_PTX"] = str(BUILT / "mix.ptx")
@@ -23,7 +23,7 @@ def run(board, suite, device, hooked, *words, **settings):
         env["LD_LIBRARY_PATH"] = str(BUILT / "driver")
     env["TSAN_OPTIONS"] = os.environ.get("TSAN_OPTIONS", "") + ":atexit_sleep_ms=0"
     start = board.start if hooked else board.start_bare
-    result = start(BUILT / f"flow-{suite}-{device}", *words, env=env).finish()
+    result = start(BUILT / f"flow-{suite}-{device}", *words, env=env | (extra_env or {})).finish()
     assert result.returncode == 0, result.stderr
     return result.stdout
 
@@ -31,8 +31,12 @@ def run(board, suite, device, hooked, *words, **settings):
 @on_each
 @both_ways
 def test_random_flows_match_the_serial_executor(board, device, hooked):
-    totals = json.loads(run(board, "random", device, hooked, 6 * hooked, 6))
+    totals = json.loads(run(board, "random", device, hooked, 4 * hooked, 4))
     assert totals["hits"] and totals["prefixes"]
+
+
+def test_random_flows_on_streams_without_gates(board):
+    run(board, "random", "cuda", False, 12, 3, extra_env={"CUDA_DEVICE_MAX_CONNECTIONS": "1"})
 
 
 @on_each

@@ -1,10 +1,12 @@
-"""Flows from Python, on the host and on PoCL."""
+"""Flows from Python, on the host, PoCL and the CUDA test driver."""
 
 import re
 import textwrap
 
 import pytest
 
+from cuda.cuda_harness import driver_env, needs_test_driver
+from harness import BUILD
 from python_harness import ENV, ROOT, needs_plain_build, output, python_with, scenarios, start
 
 pytestmark = needs_plain_build
@@ -19,6 +21,13 @@ def test_host(board, name):
 def test_opencl(board, hooked):
     names, python = scenarios("flow_opencl.py"), python_with("pyopencl")
     output(start(board, "flow_opencl.py", *names, python=python, hooked=hooked))
+
+
+@needs_test_driver
+def test_cuda(board):
+    env = driver_env() | {"LD_LIBRARY_PATH": str(BUILD / "tests/flow/devices/driver")}
+    names = scenarios("flow_cuda.py")
+    output(start(board, "flow_cuda.py", *names, python=python_with("numpy"), env=env))
 
 
 def test_exit_runs_what_is_left(board):
