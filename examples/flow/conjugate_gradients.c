@@ -135,8 +135,9 @@ static double solve_on(enum cede_executor_kind executor, const char *name)
     double *known = new_doubles(5 * size), *x = known + size, *r = x + size, squares = 0;
     for (size_t i = side; i < size - side; i++)
         known[i] = noise(i);
-    for (size_t i = side; i < size - side; i++)
-        r[i] = laplacian(known + i, i % side);
+    for (size_t row = 1, i = side; row <= side; row++)
+        for (size_t column = 0; column < side; column++, i++)
+            r[i] = laplacian(known + i, column);
 
     cede_flow flow;
     must(cede_flow_create(&(struct cede_flow_options){.executor = executor}, &flow));

@@ -10,8 +10,8 @@
 #include "base/thread.h"
 #include "flow/group.h"
 
-#define JOBS (2 * CEDE_BATCHES)
-#define PLACES (2 * CEDE_WINDOW_MAX)
+#define JOBS (UINT64_C(2) * CEDE_BATCHES)
+#define PLACES (UINT64_C(2) * CEDE_WINDOW_MAX)
 
 /* Joining two queues costs about as much as a launch, and gains nothing while the device keeps up
  * with one. Whether it does is asked after every so many ops. */
@@ -300,7 +300,7 @@ static bool advance_batch(struct cede_device *device, struct job *job, bool is_o
         raise_barrier(feeder, batch->first);
     }
     for (uint32_t i = 0; !job->begun && i < batch->count; i++)
-        feeder->places[(batch->first + i) % PLACES] = (struct place){NEW};
+        feeder->places[(batch->first + i) % PLACES] = (struct place){.stage = NEW};
     job->begun = true;
     for (uint32_t i = job->next; i < batch->count; i++) {
         struct place *place = &feeder->places[(batch->first + i) % PLACES];
