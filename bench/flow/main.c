@@ -7,7 +7,8 @@
 #include "graph.h"
 
 enum {
-    ROUNDS = 5
+    ROUNDS = 5,
+    ENOUGH_S = 1, /* after which no further round begins */
 };
 
 static const char *const patterns[] = {"stencil", "fft", "tree", "random"};
@@ -63,17 +64,18 @@ int main(int argc, char **argv)
         double times_s[ROUNDS];
         runtime_prepare(&graph, argv[1]);
         runtime_run(&graph);
-        for (int round = 0; round < ROUNDS; round++) {
+        int rounds = 0;
+        for (double end_s = bench_now_s() + ENOUGH_S; rounds < ROUNDS && bench_now_s() < end_s;) {
             double began_s = bench_now_s();
             runtime_run(&graph);
-            times_s[round] = bench_now_s() - began_s;
+            times_s[rounds++] = bench_now_s() - began_s;
         }
         runtime_finish(&graph);
         struct rusage usage;
         getrusage(RUSAGE_SELF, &usage);
         check(&graph);
-        qsort(times_s, ROUNDS, sizeof times_s[0], compare);
-        printf("%.2f %ld\n", times_s[ROUNDS / 2] * 1e9 / (double)task_count(&graph),
+        qsort(times_s, rounds, sizeof times_s[0], compare);
+        printf("%.2f %ld\n", times_s[rounds / 2] * 1e9 / (double)task_count(&graph),
                usage.ru_maxrss);
         free(graph.cells);
     }

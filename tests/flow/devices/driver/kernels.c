@@ -35,6 +35,13 @@ const struct kernel kernels[] = {
     {.name = NULL},
 };
 
+/* In place of the test driver's, which has no room for so many bytes of parameters. */
+struct command kernel_command(CUDA_KERNEL_NODE_PARAMS_v2 params, uint32_t extra_shape, bool is_node)
+{
+    INSIST(!extra_shape && !is_node, "no clusters or captures");
+    return prepare_mix(params.kernelParams, params.gridDimX + params.blockDimX, NULL);
+}
+
 const struct global globals[] = {{.name = NULL}};
 
 void init_globals(struct globals *globals_out, const char *image)
