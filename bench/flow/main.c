@@ -1,7 +1,6 @@
 /* Prints for each graph the median ns a task and the peak KiB so far, once its result is right. */
 #include <stdio.h>
 #include <string.h>
-#include <sys/resource.h>
 
 #include "../native/bench.h"
 #include "graph.h"
@@ -55,6 +54,19 @@ static void check(const struct graph *graph)
     free(expected);
 }
 
+/* getrusage would count the parent's memory from before the exec. */
+static long peak_kib(void)
+{
+    char text[8192] = "";
+    FILE *status = fopen("/proc/self/status", "re");
+    const char *line =
+        status && fread(text, 1, sizeof text - 1, status) ? strstr(text, "VmHWM:") : NULL;
+    if (!line)
+        errx(1, "/proc/self/status has no VmHWM");
+    fclose(status);
+    return strtol(line + strlen("VmHWM:"), NULL, 10);
+}
+
 int main(int argc, char **argv)
 {
     if (argc < 4)
@@ -71,12 +83,10 @@ int main(int argc, char **argv)
             times_s[rounds++] = bench_now_s() - began_s;
         }
         runtime_finish(&graph);
-        struct rusage usage;
-        getrusage(RUSAGE_SELF, &usage);
+        long kib = peak_kib();
         check(&graph);
         qsort(times_s, rounds, sizeof times_s[0], compare);
-        printf("%.2f %ld\n", times_s[rounds / 2] * 1e9 / (double)task_count(&graph),
-               usage.ru_maxrss);
+        printf("%.2f %ld\n", times_s[rounds / 2] * 1e9 / (double)task_count(&graph), kib);
         free(graph.cells);
     }
     return 0;
