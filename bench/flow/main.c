@@ -1,13 +1,13 @@
 /* Prints for each graph the median ns a task and the peak KiB so far, once its result is right. */
 #include <stdio.h>
 #include <string.h>
-#include <sys/resource.h>
 
 #include "../native/bench.h"
 #include "graph.h"
 
 enum {
-    ROUNDS = 5
+    ROUNDS = 5,
+    ENOUGH_S = 1, /* after which no further round begins */
 };
 
 static const char *const patterns[] = {"stencil", "fft", "tree", "random"};
@@ -54,6 +54,19 @@ static void check(const struct graph *graph)
     free(expected);
 }
 
+/* getrusage would count the parent's memory from before the exec. */
+static long peak_kib(void)
+{
+    char text[8192] = "";
+    FILE *status = fopen("/proc/self/status", "re");
+    const char *line =
+        status && fread(text, 1, sizeof text - 1, status) ? strstr(text, "VmHWM:") : NULL;
+    if (!line)
+        errx(1, "/proc/self/status has no VmHWM");
+    fclose(status);
+    return strtol(line + strlen("VmHWM:"), NULL, 10);
+}
+
 int main(int argc, char **argv)
 {
     if (argc < 4)
@@ -63,18 +76,17 @@ int main(int argc, char **argv)
         double times_s[ROUNDS];
         runtime_prepare(&graph, argv[1]);
         runtime_run(&graph);
-        for (int round = 0; round < ROUNDS; round++) {
+        int rounds = 0;
+        for (double end_s = bench_now_s() + ENOUGH_S; rounds < ROUNDS && bench_now_s() < end_s;) {
             double began_s = bench_now_s();
             runtime_run(&graph);
-            times_s[round] = bench_now_s() - began_s;
+            times_s[rounds++] = bench_now_s() - began_s;
         }
         runtime_finish(&graph);
-        struct rusage usage;
-        getrusage(RUSAGE_SELF, &usage);
+        long kib = peak_kib();
         check(&graph);
-        qsort(times_s, ROUNDS, sizeof times_s[0], compare);
-        printf("%.2f %ld\n", times_s[ROUNDS / 2] * 1e9 / (double)task_count(&graph),
-               usage.ru_maxrss);
+        qsort(times_s, rounds, sizeof times_s[0], compare);
+        printf("%.2f %ld\n", times_s[rounds / 2] * 1e9 / (double)task_count(&graph), kib);
         free(graph.cells);
     }
     return 0;
