@@ -1,5 +1,5 @@
 pkg_check_modules(CLI_LIBRARIES REQUIRED IMPORTED_TARGET
-  jansson libevent_core libevent_extra libzstd ncursesw zlib)
+  jansson libevent_core libevent_extra liblz4 libzstd ncursesw zlib)
 find_path(OPENCL_HEADERS CL/cl_layer.h REQUIRED)
 
 # The build tree has the layout of an installed prefix, and cede finds its parts from its own path.

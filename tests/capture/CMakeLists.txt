@@ -1,5 +1,5 @@
 find_package(OpenCL REQUIRED)
-pkg_check_modules(READER_LIBRARIES REQUIRED IMPORTED_TARGET jansson libzstd zlib)
+pkg_check_modules(READER_LIBRARIES REQUIRED IMPORTED_TARGET jansson liblz4 libzstd zlib)
 include_directories(../cuda ../trace)
 
 # Both take steps, as the programs of ../trace do.

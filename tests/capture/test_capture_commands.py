@@ -169,6 +169,7 @@ def test_bad_options_of_capture(board, tmp_path, monkeypatch, words, why):
         ("--tolerance=nan", "--tolerance is"),
         ("--tolerance=", "--tolerance is"),
         ("--type=float32,x=real", "--type is"),
+        ("--type=nosuch=float32", "--type names 'nosuch'"),
         ("--with=/dev/null", "it is empty"),
         ("--with=/", "Is a directory"),
         ("--export=/dev/null/out", "nothing is exported"),
@@ -176,6 +177,17 @@ def test_bad_options_of_capture(board, tmp_path, monkeypatch, words, why):
 )
 def test_bad_options_of_replay(board, flag, why):
     assert why in refusal(board, STORED / "gather-ptx.cede", flag)
+
+
+def test_an_interrupt_reports_the_runs_so_far(board):
+    path = STORED / "gather-ptx.cede"
+    running = board.start_bare(CEDE, "replay", "--repeat=10000000", path, path, env=driver_env())
+    while "device" not in running.read():
+        pass
+    os.killpg(running.pid, signal.SIGINT)
+    result = running.finish()
+    assert result.returncode == -signal.SIGINT
+    assert result.stdout.count("median") == result.stdout.count("identical") == 1
 
 
 def test_exporting_spares_code_that_is_being_edited(board, tmp_path):

@@ -146,7 +146,10 @@ def small_source(tmp_path):
 
 @pytest.mark.parametrize("steps", ["build reload saxpy", "link saxpy"])
 def test_a_program_without_source(board, tmp_path, small_source, steps):
-    directory, _ = capture(board, "opencl", steps, CODE=small_source)
+    directory, result = capture(board, "opencl", steps, CODE=small_source)
+    assert "has no source" in result.stderr
+    assert "has no source" in replay(board, directory, "--export", tmp_path).stdout
+    replay(board, directory, "--with", tmp_path / "000000-saxpy/kernel.bin")
     stored = Capture(only_file(directory))
     assert "source" not in stored.manifest
     expect_identical(board, directory)
@@ -211,6 +214,13 @@ def test_an_input_that_an_edited_kernel_spoils_is_restored(board, tmp_path, smal
     spoiler = edited(small_source, tmp_path, "SHIFT;", "SHIFT; ((global float *)x)[i] += 1e-3f;")
     (report,) = reports(board, SAXPY, "--with", spoiler, "--tolerance=1.1e-3", "--repeat=3")
     assert report["result"] == "close"
+
+
+def test_an_edited_kernel_finds_headers_beside_it(board, tmp_path, small_source):
+    (folder := tmp_path / "my work").mkdir()
+    small_source.rename(folder / "part.h")
+    (folder / "whole.cl").write_text('#include "part.h"\n')
+    replay(board, SAXPY, "--with", folder / "whole.cl")
 
 
 def test_no_tolerance_covers_a_nan_or_an_integer(board, tmp_path):

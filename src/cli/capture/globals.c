@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <elf.h>
+#include <lz4.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -9,7 +10,6 @@
 #include "device/cuda/image.h"
 
 #define STT_CUDA_OBJECT 13 /* in relocatable code */
-#define LZ4_MATCH_MIN 4
 
 /* Copies item `index` of a table that starts at `offset`, if the blob has it. */
 static bool fetch(struct cede_blob blob, uint64_t offset, uint64_t index, void *item_out,
@@ -197,40 +197,12 @@ static void list_in_ptx(json_t *names, struct cede_blob text)
             token = list_declared(names, token, end);
 }
 
-static size_t read_lz4_length(size_t length, const unsigned char **at_inout,
-                              const unsigned char *end)
-{
-    for (bool more = length == 15; more && *at_inout < end; ++*at_inout) {
-        length += **at_inout;
-        more = **at_inout == 255;
-    }
-    return length;
-}
-
-/* One LZ4 block, as toolkits before CUDA 13 compress. Returns how many bytes it gave. */
+/* One block, as toolkits before CUDA 13 compress. Returns how many bytes it gave. */
 static size_t unpack_lz4(struct cede_blob packed, struct cede_blob plain)
 {
-    const unsigned char *at = (const unsigned char *)packed.data, *end = at + packed.size_bytes;
-    size_t done = 0;
-    while (at < end) {
-        unsigned lengths = *at++;
-        size_t literal_bytes = read_lz4_length(lengths >> 4, &at, end);
-        if (literal_bytes > (size_t)(end - at) || literal_bytes > plain.size_bytes - done)
-            break;
-        memcpy(plain.data + done, at, literal_bytes);
-        at += literal_bytes;
-        done += literal_bytes;
-        if (end - at < 2)
-            break;
-        size_t distance = at[0] | (size_t)at[1] << 8;
-        at += 2;
-        size_t match_bytes = read_lz4_length(lengths & 15, &at, end) + LZ4_MATCH_MIN;
-        if (!distance || distance > done || match_bytes > plain.size_bytes - done)
-            break;
-        for (; match_bytes; match_bytes--, done++)
-            plain.data[done] = plain.data[done - distance];
-    }
-    return done;
+    int count =
+        LZ4_decompress_safe(packed.data, plain.data, (int)packed.size_bytes, (int)plain.size_bytes);
+    return count < 0 ? 0 : (size_t)count;
 }
 
 static bool list_in_entry(json_t *names, const struct cede_fatbin_entry *entry,

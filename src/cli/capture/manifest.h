@@ -82,6 +82,15 @@ const char *cede_manifest_load(struct cede_manifest *manifest_out,
                                const struct cede_archive *archive);
 void cede_manifest_finish(struct cede_manifest *manifest);
 
+#define CEDE_NO_SOURCE                                                                            \
+    "has no source: its program was linked, or loaded from a binary. If that came from a cache, " \
+    "capture again without it, as with PYOPENCL_NO_CACHE=1"
+
+static inline bool cede_manifest_lacks_source(const struct cede_manifest *manifest)
+{
+    return !manifest->is_cuda && !manifest->source;
+}
+
 void cede_extents_sort(struct cede_extents extents);
 
 #endif

@@ -136,7 +136,7 @@ static void inspect(struct cede_replay *replay)
 struct outcome {
     uint64_t *times_ns;
     json_t *differences; /* of the first run that has any */
-    int first_different, different_count;
+    int run_count, first_different, different_count;
     bool identical;
     char *exported;
 };
@@ -153,6 +153,9 @@ static struct outcome run_all(struct cede_replay *replay)
         outcome.times_ns[run - 1] = replay->player->run(replay);
         json_t *differences = cede_replay_compare(replay, &identical);
         outcome.identical &= identical;
+        outcome.run_count = run;
+        if (cede_replay_interrupted)
+            repeat = run;
         if (json_array_size(differences) && !outcome.different_count++) {
             outcome.first_different = run;
             json_array_extend(outcome.differences, differences);
@@ -171,9 +174,8 @@ static int by_value(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-static json_t *report_times(const struct cede_replay *replay, uint64_t *times_ns)
+static json_t *report_times(const struct cede_replay *replay, uint64_t *times_ns, size_t count)
 {
-    size_t count = (size_t)replay->options->repeat;
     uint64_t sum_ns = 0;
     qsort(times_ns, count, sizeof *times_ns, by_value);
     for (size_t i = 0; i < count; i++)
@@ -209,11 +211,11 @@ static const char *report_result(const struct cede_replay *replay, const struct 
         say(replay, "  result  within %g of the capture", replay->options->tolerance);
         return "close";
     }
-    if (replay->options->repeat == 1)
+    if (outcome->run_count == 1)
         say(replay, "  result  differs from the capture:");
     else
         say(replay, "  result  differs from the capture in %d of %d runs; in run %d:",
-            outcome->different_count, replay->options->repeat, outcome->first_different);
+            outcome->different_count, outcome->run_count, outcome->first_different);
     if (!replay->options->quiet)
         cede_replay_print_differences(outcome->differences);
     if (has_moved(replay))
@@ -235,7 +237,8 @@ static void run_and_report(struct cede_replay *replay, json_t *report, char **ex
     cede_replay_relocate(replay);
 
     struct outcome outcome = run_all(replay);
-    json_object_update_new(report, report_times(replay, outcome.times_ns));
+    json_object_update_new(report,
+                           report_times(replay, outcome.times_ns, (size_t)outcome.run_count));
     json_object_update_new(
         report, json_pack("{ss sb ss si so}", "device", replay->device, "moved", has_moved(replay),
                           "result", report_result(replay, &outcome), "differing_runs",
@@ -265,6 +268,8 @@ json_t *cede_replay_play(const char *path, const struct cede_replay_options *opt
     }
     if (exported)
         say(&replay, "  export  %s", exported);
+    if (exported && cede_manifest_lacks_source(&replay.manifest))
+        say(&replay, "    It " CEDE_NO_SOURCE ".");
     free(exported);
     *status_out = json_array_size(json_object_get(report, "differences")) ? CEDE_REPLAY_DIFFERENT
                                                                           : CEDE_REPLAY_SAME;

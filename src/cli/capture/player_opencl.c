@@ -1,6 +1,7 @@
 /* Replays on OpenCL. An image's bytes are kept in a buffer, and copied around each run. */
 #define CL_USE_DEPRECATED_OPENCL_1_2_APIS
 #include <dlfcn.h>
+#include <libgen.h>
 #include <sys/mman.h>
 
 #include "cli/capture/replay.h"
@@ -117,20 +118,35 @@ static void print_log(cl_program program)
     free(log);
 }
 
+/* Headers beside an edited file come first. Its directory goes by a descriptor, since a path with a
+ * space cannot be given to every driver. */
+static char *source_options(const char *with, const char *options)
+{
+    char *path = cede_cli_format("%s", with ? with : "");
+    int fd = with ? open(dirname(path), O_PATH | O_CLOEXEC) : -1;
+    free(path);
+    return fd < 0
+               ? cede_cli_format("%s -cl-kernel-arg-info", options)
+               : cede_cli_format("-I /proc/%d/fd/%d %s -cl-kernel-arg-info", getpid(), fd, options);
+}
+
 /* A capture has a binary only where its source may not be enough, so that goes first. */
 static cl_program build(const struct cede_replay *replay)
 {
     const struct cede_manifest *manifest = &replay->manifest;
     const char *with = replay->options->with;
     const char *options = manifest->options ? cede_replay_code(replay, manifest->options).data : "";
-    cl_program program = with || !manifest->binary
-                             ? NULL
-                             : load_binary(cede_replay_code(replay, manifest->binary), options);
+    struct cede_blob given = replay->options->with_code;
+    bool is_binary = with && strlen(given.data) + 1 < given.size_bytes; /* text has no NUL within */
+    struct cede_blob binary = with ? given : cede_replay_code(replay, manifest->binary);
+    cl_program program = is_binary || (!with && binary.data) ? load_binary(binary, options) : NULL;
+    if (!program && is_binary)
+        cede_replay_fail(replay, "%.200s is neither OpenCL C nor a binary that %s takes", with,
+                         replay->device);
     if (program)
         return program;
     struct cede_blob code =
-        with ? replay->options->with_code
-             : cede_replay_code(replay, manifest->source ? manifest->source : manifest->il);
+        with ? given : cede_replay_code(replay, manifest->source ? manifest->source : manifest->il);
     if (!code.data)
         cede_replay_fail(replay,
                          "%s does not take its binary, which is for %s; --with can give the "
@@ -143,7 +159,7 @@ static cl_program build(const struct cede_replay *replay)
         need(replay, "clCreateProgramWithIL", cl.clCreateProgramWithIL);
         CREATE(program, clCreateProgramWithIL, context, code.data, code.size_bytes);
     }
-    char *all_options = cede_cli_format("%s -cl-kernel-arg-info", options);
+    char *all_options = source_options(with, options);
     cl_int error = cl.clBuildProgram(program, 1, &device, all_options, NULL, NULL);
     free(all_options);
     if (error) {

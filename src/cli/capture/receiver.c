@@ -141,6 +141,9 @@ static void publish(struct session *session, const struct cede_manifest *manifes
         session->over = true;
         cede_report_captured(session->label, out_dir, name, manifest->memory_bytes,
                              session->writer.size_bytes);
+        static atomic_flag told = ATOMIC_FLAG_INIT;
+        if (cede_manifest_lacks_source(manifest) && !atomic_flag_test_and_set(&told))
+            cede_log("%s " CEDE_NO_SOURCE, name);
     } else {
         fail(session);
     }

@@ -17,6 +17,24 @@
 static const char *repeat_text = "1", *tolerance_text, *no_run;
 static struct cede_replay_options chosen = {.tolerance = -1};
 
+volatile sig_atomic_t cede_replay_interrupted;
+static volatile sig_atomic_t playing; /* the child, or 0 */
+
+/* A terminal signals both processes, so the child may hear twice. It is this process that a second
+ * SIGINT ends, and the child dies with it. */
+static void interrupt(int number)
+{
+    cede_replay_interrupted = 1;
+    if (playing > 0)
+        kill(playing, number);
+}
+
+static void catch_interrupts(int flags)
+{
+    struct sigaction action = {.sa_handler = interrupt, .sa_flags = SA_RESTART | flags};
+    sigaction(SIGINT, &action, NULL);
+}
+
 static bool parse_tolerance(void)
 {
     char *end;
@@ -78,6 +96,7 @@ static _Noreturn void play(const char *path, int report_fd)
     enum cede_replay_status status;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     signal(SIGXFSZ, SIG_IGN);
+    catch_interrupts(0);
     if (chosen.quiet)
         dup2(STDERR_FILENO, STDOUT_FILENO); /* a kernel may print */
     json_t *report = cede_replay_play(path, &chosen, &status);
@@ -110,12 +129,16 @@ struct totals {
 
 static void replay_file(const char *path, struct totals *totals)
 {
+    if (cede_replay_interrupted)
+        return;
     int report_fd = memfd_create("cede-report", MFD_CLOEXEC);
     fflush(stdout);
     pid_t child = report_fd < 0 ? -1 : fork();
     if (child == 0)
         play(path, report_fd);
+    playing = child;
     enum cede_replay_status status = wait_for(child, path);
+    playing = 0;
     totals->counts[status]++;
     if (chosen.quiet) {
         char *name = cede_cli_format("%s", path);
@@ -165,6 +188,7 @@ static int run(const struct cede_settings *settings, bool json, char **paths)
     if (!check_options(paths))
         return CEDE_REPLAY_FAILED;
     signal(SIGCHLD, SIG_DFL); /* if it is ignored, there is no status to wait for */
+    catch_interrupts((int)SA_RESETHAND);
     struct totals totals = {.reports = json_array()};
     for (; *paths; paths++)
         replay_path(*paths, &totals);
@@ -179,6 +203,8 @@ static int run(const struct cede_settings *settings, bool json, char **paths)
                same, different, failed);
     }
     json_decref(totals.reports);
+    if (cede_replay_interrupted && fflush(stdout) == 0)
+        raise(SIGINT);
     return failed ? CEDE_REPLAY_FAILED : different ? CEDE_REPLAY_DIFFERENT : CEDE_REPLAY_SAME;
 }
 

@@ -3,6 +3,8 @@
 #ifndef CEDE_CLI_CAPTURE_REPLAY_H
 #define CEDE_CLI_CAPTURE_REPLAY_H
 
+#include <signal.h>
+
 #include "cli/capture/elements.h"
 #include "cli/capture/manifest.h"
 
@@ -60,6 +62,9 @@ struct cede_player {
 };
 
 extern const struct cede_player cede_cuda_player, cede_opencl_player;
+
+/* Set by the first SIGINT, after which the run in hand is the last. */
+extern volatile sig_atomic_t cede_replay_interrupted;
 
 /* play.c. Returns what `--json` prints of the capture. */
 json_t *cede_replay_play(const char *path, const struct cede_replay_options *options,

@@ -117,6 +117,22 @@ static void fill_gaps(struct cede_replay *replay)
     qsort(replay->spans, replay->span_count, sizeof *replay->spans, by_place);
 }
 
+static void check_named_types(const struct cede_replay *replay)
+{
+    for (const char *item = replay->options->types; item; item = strchr(item, ',')) {
+        item += strspn(item, ", ");
+        size_t length = strcspn(item, ",=");
+        bool found = item[length] != '=';
+        for (size_t i = 0; !found && i < replay->span_count; i++)
+            found = !strncmp(replay->spans[i].name, item, length) && !replay->spans[i].name[length];
+        if (!found)
+            cede_replay_fail(
+                replay, "--type names '%.*s', and none of its memory has that name%s%.100s",
+                (int)length, item, replay->span_count ? "; one that does exist is " : "",
+                replay->span_count ? replay->spans[0].name : "");
+    }
+}
+
 void cede_replay_find_spans(struct cede_replay *replay)
 {
     const struct cede_manifest *manifest = &replay->manifest;
@@ -129,6 +145,7 @@ void cede_replay_find_spans(struct cede_replay *replay)
         add_argument(replay, i);
     tidy(replay);
     fill_gaps(replay);
+    check_named_types(replay);
 
     for (struct cede_span *span = replay->spans; span < replay->spans + replay->span_count;
          span++) {
