@@ -6,21 +6,10 @@
 
 #include "base/hash.h"
 #include "device/cuda/optional.h"
+#include "queue/cuda_status.h"
 #include "sched/cuda_stream.h"
 
 #define DEFAULT_STREAMS 3 /* two such flows still have a channel, and so a gate, for each */
-
-static cede_status translate(const char *call, CUresult result)
-{
-    const char *name = "an unknown error";
-    if (result == CUDA_SUCCESS)
-        return CEDE_OK;
-    if (result == CUDA_ERROR_NOT_READY)
-        return CEDE_TIMED_OUT;
-    cede_cuda.cuGetErrorName(result, &name);
-    return cede_fail(result == CUDA_ERROR_OUT_OF_MEMORY ? CEDE_OUT_OF_RESOURCES : CEDE_DEVICE_ERROR,
-                     "%s: %s", call, name);
-}
 
 /* Makes a call in the flow's context, whichever thread this is. */
 #define IN_CONTEXT(what, call)                                         \
@@ -28,7 +17,7 @@ static cede_status translate(const char *call, CUresult result)
         struct cede_cuda_visit visit = cede_cuda_enter(self->context); \
         CUresult outcome = (call);                                     \
         cede_cuda_leave(visit);                                        \
-        translate(what, outcome);                                      \
+        cede_cuda_status(what, outcome);                               \
     })
 
 /* ---- Tasks ---- */
@@ -112,7 +101,7 @@ static cede_status copy(struct cede_device *device, uint32_t queue, uint64_t to,
     CUstream stream = self->streams[queue];
     return SCHEDULED(
         stream, self, size_bytes,
-        translate("cuMemcpyAsync", self->calls.cuMemcpyAsync(to, from, size_bytes, stream)));
+        cede_cuda_status("cuMemcpyAsync", self->calls.cuMemcpyAsync(to, from, size_bytes, stream)));
 }
 
 static cede_status run_graph(struct cede_device *device, uint32_t queue, void *graph)
@@ -120,7 +109,7 @@ static cede_status run_graph(struct cede_device *device, uint32_t queue, void *g
     struct cede_cuda_executor *self = (struct cede_cuda_executor *)device;
     CUstream stream = self->streams[queue];
     return SCHEDULED(stream, graph, 1,
-                     translate("cuGraphLaunch", self->calls.cuGraphLaunch(graph, stream)));
+                     cede_cuda_status("cuGraphLaunch", self->calls.cuGraphLaunch(graph, stream)));
 }
 
 /* ---- Events ---- */
@@ -145,19 +134,19 @@ static cede_status record(struct cede_device *device, uint32_t queue, void **eve
     CUresult result =
         event ? CUDA_SUCCESS : cede_cuda.cuEventCreate(&event, CU_EVENT_DISABLE_TIMING);
     if (result != CUDA_SUCCESS)
-        return translate("cuEventCreate", result);
+        return cede_cuda_status("cuEventCreate", result);
     if ((result = cede_cuda.cuEventRecord(event, self->streams[queue])) != CUDA_SUCCESS)
         release(device, event);
     *event_out = event;
-    return translate("cuEventRecord", result);
+    return cede_cuda_status("cuEventRecord", result);
 }
 
 /* The wait is for the record that the event has now, so it may be used again at once. */
 static cede_status follow(struct cede_device *device, uint32_t queue, void *event)
 {
     struct cede_cuda_executor *self = (struct cede_cuda_executor *)device;
-    return translate("cuStreamWaitEvent",
-                     self->calls.cuStreamWaitEvent(self->streams[queue], event, 0));
+    return cede_cuda_status("cuStreamWaitEvent",
+                            self->calls.cuStreamWaitEvent(self->streams[queue], event, 0));
 }
 
 static cede_status ask(struct cede_device *device, void *event, bool blocking)
@@ -239,7 +228,7 @@ static cede_status open_stream(struct cede_device *device, uint32_t queue, cede_
 {
     struct cede_cuda_executor *self = (struct cede_cuda_executor *)device;
     cede_status status =
-        translate("cuStreamCreate", cede_cuda.cuStreamCreate(&self->streams[queue], 0));
+        cede_cuda_status("cuStreamCreate", cede_cuda.cuStreamCreate(&self->streams[queue], 0));
     return status ? status : cede_queue_wrap_cuda(self->streams[queue], wrapped_out);
 }
 
@@ -307,8 +296,8 @@ cede_status cede_executor_create_cuda(const struct cede_flow_options *options,
         return status;
     }
     struct cede_cuda_visit visit = cede_cuda_enter(self->context);
-    status = translate("cuStreamCreate",
-                       cede_cuda.cuStreamCreate(&self->reader, CU_STREAM_NON_BLOCKING));
+    status = cede_cuda_status("cuStreamCreate",
+                              cede_cuda.cuStreamCreate(&self->reader, CU_STREAM_NON_BLOCKING));
     if (status == CEDE_OK)
         status = cede_device_init(&self->device, failure);
     cede_cuda_leave(visit);

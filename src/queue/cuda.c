@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "launch/cuda/records.h"
+#include "queue/cuda_status.h"
 #include "queue/marks.h"
 #include "sched/cuda_context.h"
 
@@ -24,17 +25,6 @@ struct wrapped {
     unsigned spare_count;
 };
 
-static cede_status translate(const char *call, CUresult result)
-{
-    const char *name = "an unknown error";
-    if (result == CUDA_SUCCESS)
-        return CEDE_OK;
-    if (result == CUDA_ERROR_NOT_READY)
-        return CEDE_TIMED_OUT;
-    cede_cuda.cuGetErrorName(result, &name);
-    return cede_fail(CEDE_DEVICE_ERROR, "%s: %s", call, name);
-}
-
 static cede_status ask(struct wrapped *wrapped, CUevent event, bool blocking)
 {
     struct cede_cuda_visit visit = cede_cuda_enter(wrapped->handle);
@@ -45,7 +35,7 @@ static cede_status ask(struct wrapped *wrapped, CUevent event, bool blocking)
         result =
             (blocking ? cede_cuda.cuStreamSynchronize : cede_cuda.cuStreamQuery)(wrapped->stream);
     cede_cuda_leave(visit);
-    return translate("waiting for the stream", result);
+    return cede_cuda_status("waiting for the stream", result);
 }
 
 static cede_status query(void *native, void *event)
@@ -119,7 +109,7 @@ static cede_status launch(void *native, const struct cede_launch *launch, uint64
     if (recorded)
         cede_cuda_call_end(&call, result);
     cede_cuda_pop(pushed);
-    return translate("cuLaunchKernel", result);
+    return cede_cuda_status("cuLaunchKernel", result);
 }
 
 static cede_status wait_for(void *native, uint64_t id, uint64_t timeout_ns)
