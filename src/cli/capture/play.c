@@ -147,13 +147,13 @@ static struct outcome run_all(struct cede_replay *replay)
     int repeat = replay->options->repeat;
     struct outcome outcome = {cede_allocate((size_t)repeat, sizeof(uint64_t)), json_array(),
                               .identical = true};
-    for (int run = 1; run <= repeat; run++) {
+    do {
+        int run = ++outcome.run_count;
         bool identical;
         cede_replay_restore(replay);
         outcome.times_ns[run - 1] = replay->player->run(replay);
         json_t *differences = cede_replay_compare(replay, &identical);
         outcome.identical &= identical;
-        outcome.run_count = run;
         if (cede_replay_interrupted)
             repeat = run;
         if (json_array_size(differences) && !outcome.different_count++) {
@@ -164,7 +164,7 @@ static struct outcome run_all(struct cede_replay *replay)
         if (replay->options->export && !outcome.exported &&
             (outcome.different_count || run == repeat))
             outcome.exported = cede_replay_export(replay, true);
-    }
+    } while (outcome.run_count < repeat);
     return outcome;
 }
 
