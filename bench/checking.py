@@ -90,41 +90,35 @@ def execute(rig: Rig, command: Command) -> tuple[int, str, float]:
     return ended.returncode, ended.stdout, time.monotonic() - began_s
 
 
+def complains(rig: Rig, checker: Checker, command: Command) -> bool:
+    return bool(re.search(checker.complaint, execute(rig, [*checker.words, *command])[1]))
+
+
 def planted(rig: Rig, api: str) -> None:
     suite = rig.build / f"tests/check/planted-{api}"
     if not suite.exists():
         raise Failure("the build has no tests")
     cases = dict(line.split() for line in rig.output(suite.name, [suite], "check").splitlines())
     for checker in checkers(rig, api):
-        flagged = {
-            side: Counter(
-                kind
-                for name, kind in cases.items()
-                if re.search(
-                    checker.complaint, execute(rig, [*checker.words, suite, name, side])[1]
-                )
-            )
-            for side in ("bad", "good")
-        }
-        is_own, case = checker.name == "cede", f"{api} planted"
-        for kind, count in sorted(Counter(cases.values()).items()):
-            add(rig, f"{case}, {kind}, of {count} by {checker.name}", "", flagged["bad"][kind])
-        missed, twins = len(cases) - flagged["bad"].total(), flagged["good"].total()
-        add(rig, f"{case}, missed by {checker.name}", "", missed, Target(0) if is_own else None)
-        add(
-            rig,
-            f"{case}, twins flagged by {checker.name}",
-            "",
-            twins,
-            Target(0) if is_own else None,
+        twins = [name for name in cases if complains(rig, checker, [suite, name, "good"])]
+        found = Counter(
+            kind
+            for name, kind in cases.items()
+            if name not in twins and complains(rig, checker, [suite, name, "bad"])
         )
+        target, case = Target(0) if checker.name == "cede" else None, f"{api} planted"
+        for kind, count in sorted(Counter(cases.values()).items()):
+            add(rig, f"{case}, {kind}, of {count} by {checker.name}", "", found[kind])
+        add(rig, f"{case}, missed by {checker.name}", "", len(cases) - found.total(), target)
+        add(rig, f"{case}, twins flagged by {checker.name}", "", len(twins), target)
 
 
 def seconds(rig: Rig, command: Command, rounds: int) -> float:
-    """The least of some runs, since the first fills the caches of compiled code."""
+    """The least of some runs, since the first fills the caches of compiled code. Only a
+    single run may be stopped."""
     runs = [execute(rig, command) for _ in range(rounds)]
     status, output, _ = runs[-1]
-    if status not in (0, 124):
+    if status not in (0, 124 if rounds == 1 else 0):
         raise Failure(f"{command[0]} ended with {status}: {output[-200:]}")
     return min(run[2] for run in runs)
 

@@ -115,6 +115,12 @@ static CUdeviceptr freed_if(bool bad)
     return bad ? address : kept(address);
 }
 
+static void churn(int count)
+{
+    while (count--)
+        OK(cuMemFree_v2(allocate(64 << 20)));
+}
+
 // clang-format off
 CASE(write_past_end, "out-of-bounds") { run(one, "bump", N + bad, a, 0); EXPECT(first(a) == 7); }
 CASE(write_past_odd_size, "out-of-bounds") { run(one, "bump", 1001 + bad, kept(allocate(4004)), 0); }
@@ -127,6 +133,7 @@ CASE(download_too_long, "out-of-range") { download(one, a + HALF, HALF + bad); }
 CASE(fill_too_long, "out-of-range") { fill(one, a, BYTES + bad); }
 CASE(pointer_past_end, "out-of-range") { run(one, "take", 1, b, a + (bad ? BYTES + 4 : BYTES - 4)); }
 CASE(launch_with_freed, "use-after-free") { run(one, "bump", N, freed_if(bad), 0); }
+CASE(freed_after_many_frees, "use-after-free") { churn(12); run(one, "bump", N, freed_if(bad), 0); }
 CASE(copy_from_freed, "use-after-free") { download(one, freed_if(bad), BYTES); }
 CASE(graph_with_freed, "use-after-free") { run_as_graph(one, b, freed_if(bad)); }
 CASE(fill_after_ordered_free, "use-after-free") { CUdeviceptr c = allocate_on(one); if (!bad) fill(one, c, 4); OK(cuMemFreeAsync(c, one)); if (bad) fill(one, c, 0); }

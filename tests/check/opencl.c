@@ -61,7 +61,7 @@ static void build(const char *text)
     if (program)
         OK(clReleaseProgram(program));
     program = clCreateProgramWithSource(context, 1, &text, NULL, NULL);
-    OK(clBuildProgram(program, 0, NULL, "-g", NULL, NULL));
+    OK(clBuildProgram(program, 0, NULL, NULL, NULL, NULL));
 }
 
 static cl_kernel prepare(const char *name, cl_mem out, cl_long at, cl_mem in)

@@ -1,7 +1,6 @@
 """Other projects' OpenCL programs give the same results, and no false error."""
 
 import re
-from pathlib import Path
 
 import pytest
 from check_harness import check, needs_opencl
@@ -16,13 +15,10 @@ pytestmark = [
 
 
 @needs("clblast-tests")
-@needs("python3-pyopencl")
 @pytest.mark.parametrize("flags", [[], ["--red-zones"]])
-def test_clblast_gemm(board, flags):
-    """It checks its own products."""
-    script = Path(__file__).parents[1] / "outside/gemm.py"
-    env = {"PYOPENCL_CTX": "portable"}
-    report, result = check(board, "/usr/bin/python3", script, flags=flags, env=env)
+def test_clblast(board, flags):
+    """Its status says whether its results are right."""
+    report, result = check(board, "clblast_test_xaxpy", "-q", flags=flags)
     assert (report["errors"], result.returncode) == (0, 0), result.stderr
     assert report["launches"]["red_zones" if flags else "guard_pages"]
 

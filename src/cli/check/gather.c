@@ -124,7 +124,7 @@ json_t *cede_check_gather(const struct cede_ledger *ledger)
 {
     unsigned order[CEDE_CHECK_ENTRIES], count = 0;
     for (unsigned i = 0; i < CEDE_CHECK_ENTRIES; i++)
-        if (ledger->entries[i].turn &&
+        if (ledger->entries[i].turn && ledger->entries[i].count &&
             (unsigned)ledger->entries[i].finding.kind < CEDE_FINDING_KINDS)
             order[count++] = i;
     qsort_r(order, count, sizeof *order, by_rank, (void *)ledger);
@@ -153,6 +153,7 @@ json_t *cede_check_gather(const struct cede_ledger *ledger)
                             json_integer((json_int_t)ledger->launches[depth]));
     return json_pack("{s:I, s:I, s:I, s:o, s:I, s:o}", "errors", (json_int_t)errors, "warnings",
                      (json_int_t)warnings, "unlisted",
-                     (json_int_t)(ledger->lost_errors + ledger->lost_warnings), "launches",
-                     launches, "undecided", (json_int_t)ledger->undecided, "findings", findings);
+                     (json_int_t)ledger->lost_errors + (json_int_t)ledger->lost_warnings,
+                     "launches", launches, "undecided", (json_int_t)ledger->undecided, "findings",
+                     findings);
 }

@@ -108,7 +108,7 @@ static void save_maps(unsigned index)
         close(to);
 }
 
-void cede_check_report(const struct cede_finding *finding)
+struct cede_ledger_entry *cede_check_report(const struct cede_finding *finding)
 {
     bool is_warning = finding->kind == CEDE_FINDING_LEAK;
     uint64_t key = cede_hash(cede_hash(finding->kind, (uint64_t)getpid()), finding->site.line);
@@ -127,14 +127,15 @@ void cede_check_report(const struct cede_finding *finding)
             entry->finding = *finding;
             entry->turn = ++cede_ledger->used;
             save_maps(index);
-            return;
+            return entry;
         }
         if (found == key) {
             entry->count++;
-            return;
+            return entry;
         }
     }
     ++*(is_warning ? &cede_ledger->lost_warnings : &cede_ledger->lost_errors);
+    return NULL;
 }
 
 static int compare_keys(const void *left, const void *right)

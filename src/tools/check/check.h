@@ -42,8 +42,8 @@ void cede_stack_take(struct cede_stack *stack_out);
 /* The calling thread, in a call of that name. */
 void cede_actor_init(struct cede_actor *actor, const char *call);
 
-/* Needs no lock, and may be called from a signal handler. */
-void cede_check_report(const struct cede_finding *finding);
+/* Needs no lock, and may be called from a signal handler. Returns NULL if there is no room. */
+struct cede_ledger_entry *cede_check_report(const struct cede_finding *finding);
 
 /* The first member of what an index holds: a range of addresses, or a handle as a range of one. */
 struct cede_key {

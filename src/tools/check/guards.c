@@ -28,6 +28,7 @@ static struct cede_guard *vacant;
 static atomic_size_t guard_count;
 
 static const struct cede_actor *_Atomic running;
+static struct cede_ledger_entry *_Atomic crash; /* of the running launch, unless it survives */
 static struct sigaction displaced;
 
 const unsigned char *cede_red_zone(void)
@@ -187,10 +188,10 @@ static void on_fault(int number, siginfo_t *info, void *context)
     if (!is_fault || !(take_fault(info->si_addr, use, instruction) ||
                        cede_watches_take_fault((uintptr_t)info->si_addr, use))) {
         const struct cede_actor *launch = running;
-        if (is_fault && launch && launch->launch >= 0)
-            cede_check_report(&(struct cede_finding){CEDE_FINDING_KERNEL_FAULT, *launch,
-                                                     .offset_bytes = (intptr_t)info->si_addr,
-                                                     .instruction = instruction});
+        if (is_fault && launch && launch->launch >= 0 && !crash)
+            crash = cede_check_report(&(struct cede_finding){
+                CEDE_FINDING_KERNEL_FAULT, *launch, .offset_bytes = (intptr_t)info->si_addr,
+                .instruction = instruction});
         /* It happens again, for the handler before this one. That may put this one back. */
         cede_watches_open_pages();
         sigaction(number, &displaced, NULL);
@@ -215,5 +216,10 @@ void cede_faults_blame(const struct cede_actor *actor)
 
 void cede_faults_absolve(const struct cede_actor *actor)
 {
-    atomic_compare_exchange_strong(&running, &actor, NULL);
+    if (!atomic_compare_exchange_strong(&running, &actor, NULL))
+        return;
+    /* Some runtimes, such as Java's, fault on purpose and go on. */
+    struct cede_ledger_entry *entry = atomic_exchange(&crash, NULL);
+    if (entry)
+        entry->count--;
 }

@@ -82,7 +82,7 @@ static void open_pages(struct watch *watch)
 
 static void end(struct watch *watch)
 {
-    uint64_t now;
+    uint64_t now = 0;
     open_pages(watch);
     int error = watch->is_reported ? 0 : digest(watch->range, &now);
     if (!watch->is_reported && (error ? error == EFAULT : now != watch->digest))

@@ -21,12 +21,17 @@ static struct cede_cuda_memory *held, **held_end = &held;
 static uint64_t held_bytes, held_count;
 static uint64_t count, defined_count; /* allocations up to the second number count as written */
 
-/* One in quarantine stays there. */
-static void drop(struct cede_cuda_memory *memory)
+static void unlist(struct cede_cuda_memory *memory)
 {
     cede_index_remove(&memories, &memory->key);
     cede_block_unref(memory->block);
     memory->block = NULL;
+}
+
+/* One in quarantine stays there. */
+static void drop(struct cede_cuda_memory *memory)
+{
+    unlist(memory);
     if (!memory->is_held)
         free(memory);
 }
@@ -112,7 +117,7 @@ static CUdeviceptr evict(void)
         held_count--;
         if (memory->block && cede_cuda_memory_find(memory->key.begin)) {
             base = memory->key.begin;
-            drop(memory);
+            unlist(memory);
         }
         free(memory);
     }

@@ -101,7 +101,7 @@ static void report(const struct cede_ptx_fault *fault, const struct cede_ptx_sit
 {
     struct cede_finding finding = {
         CEDE_FINDING_OUT_OF_BOUNDS, *actor, .offset_bytes = (int64_t)fault->address,
-        .size_bytes = site->size_bytes, .site = {true, site->place.line}};
+        .size_bytes = site->size_bytes, .site = {.is_known = true, .line = site->place.line}};
     finding.actor.use = site->effect == CEDE_PTX_READ ? CEDE_USE_READ : CEDE_USE_WRITE;
     finding.actor.arg = site->param;
     memcpy(finding.site.block, fault->block, sizeof fault->block);

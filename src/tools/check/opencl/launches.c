@@ -72,12 +72,14 @@ static int find_zones(const struct cede_object *root, int64_t offsets_out[2])
 {
     offsets_out[0] = (int64_t)root->origin.size_bytes;
     offsets_out[1] = -(int64_t)CEDE_RED_ZONE_BYTES;
-    return root->padded ? 2 : root->kind == CEDE_OBJECT_SVM && root->pad_bytes;
+    if (root->padded)
+        return 2;
+    return root->kind == CEDE_OBJECT_SVM && root->pad_bytes ? 1 : 0;
 }
 
 static void arm(struct launch *launch, struct operand *operand)
 {
-    int64_t zones[2];
+    int64_t zones[2] = {0, 0};
     int count = find_zones(operand->root, zones);
     operand->is_armed = count;
     for (int i = 0; i < count && !operand->parameter.is_read_only; i++)
@@ -88,7 +90,7 @@ static void arm(struct launch *launch, struct operand *operand)
                     operand->neighbour, CEDE_USE_READ))
         operand->neighbour_bytes = 0;
     size_t size_bytes = cede_span_size(operand->span);
-    operand->contents = operand->is_watched ? malloc(size_bytes) : NULL;
+    operand->contents = operand->is_watched && size_bytes ? malloc(size_bytes) : NULL;
     operand->is_watched =
         operand->contents && move_bytes(launch, operand->root, (int64_t)operand->span.begin,
                                         size_bytes, operand->contents, CEDE_USE_READ);
@@ -99,7 +101,7 @@ static void inspect_zones(struct launch *launch, const struct operand *operand)
     struct cede_actor actor = actor_of(launch, operand);
     const struct cede_object *object = operand->parameter.object;
     unsigned char now[CEDE_RED_ZONE_BYTES];
-    int64_t zones[2];
+    int64_t zones[2] = {0, 0};
     int count = operand->is_armed && !operand->parameter.is_read_only
                     ? find_zones(operand->root, zones)
                     : 0;
@@ -121,7 +123,7 @@ static void find_changes(struct launch *launch, const struct operand *operand)
 {
     size_t size_bytes = cede_span_size(operand->span);
     const struct cede_guard *guard = operand->root->guard;
-    unsigned char *copy = guard ? NULL : malloc(size_bytes);
+    unsigned char *copy = guard || !size_bytes ? NULL : malloc(size_bytes);
     struct cede_spans changes = {0};
     if (guard || (copy && move_bytes(launch, operand->root, (int64_t)operand->span.begin,
                                      size_bytes, copy, CEDE_USE_READ)))
@@ -260,7 +262,8 @@ static void gather(struct launch *launch)
         struct cede_object *object = parameter.object;
         launch->has_hidden_operands |=
             parameter.is_unknown_pointer || (object && object->kind == CEDE_OBJECT_OPAQUE);
-        if (!cede_command_use(command, object, (int32_t)i) || object->kind == CEDE_OBJECT_OPAQUE)
+        if (!object || !cede_command_use(command, object, (int32_t)i) ||
+            object->kind == CEDE_OBJECT_OPAQUE)
             continue;
         if (parameter.offset_bytes > object->origin.size_bytes) {
             struct cede_finding finding = {CEDE_FINDING_OUT_OF_RANGE, command->step->actor,

@@ -98,7 +98,7 @@ static struct cede_object draft(const char *call, enum cede_object_kind kind, cl
                                  .retained = 1,
                                  .context = context,
                                  .flags = flags,
-                                 .origin = {++count, size_bytes}};
+                                 .origin = {.number = ++count, .size_bytes = size_bytes}};
     strncpy(object.origin.call, call, sizeof object.origin.call - 1);
     cede_stack_take(&object.origin.allocated);
     return object;
@@ -414,8 +414,10 @@ static void trim_quarantine(bool wholly)
             quarantine_end = &quarantine;
         quarantine_bytes -= object->block->origin.size_bytes;
         quarantine_count--;
-        if (object->kind == CEDE_OBJECT_SVM)
-            unlist(object); /* the address may next be the host's */
+        if (object->kind == CEDE_OBJECT_SVM) { /* the address may next be the host's */
+            cede_index_remove(&addresses, &object->key);
+            object->references--; /* the quarantine's is left */
+        }
         cede_check_unlock();
         give_back(object);
         CEDE_CHECK_LOCKED();

@@ -41,9 +41,13 @@ static struct shape rect(const size_t *origin, const size_t *region, size_t row_
 
 static uint64_t extent(struct shape shape)
 {
-    __extension__ unsigned __int128 wide = shape.slices - 1;
-    wide = wide * shape.slice_pitch + (shape.rows - 1) * shape.row_pitch + shape.width;
-    return wide > UINT64_MAX ? UINT64_MAX : (uint64_t)wide;
+    uint64_t slices, rows;
+    return __builtin_mul_overflow(shape.slices - 1, shape.slice_pitch, &slices) ||
+                   __builtin_mul_overflow(shape.rows - 1, shape.row_pitch, &rows) ||
+                   __builtin_add_overflow(slices, rows, &rows) ||
+                   __builtin_add_overflow(rows, shape.width, &rows)
+               ? UINT64_MAX
+               : rows;
 }
 
 static void add_access(struct cede_command *command, struct cede_block *block, enum cede_use use,
@@ -198,7 +202,7 @@ static void map_svm(struct cede_command *command, cl_bool blocks, cl_map_flags h
     const struct cede_object *object = cede_object_find_address(pointer);
     map(command, object, blocks, how,
         line(object ? (uintptr_t)pointer - object->key.begin : 0, size_bytes));
-    if (command->step->access_count && !(object->flags & CL_MEM_SVM_FINE_GRAIN_BUFFER))
+    if (object && command->step->access_count && !(object->flags & CL_MEM_SVM_FINE_GRAIN_BUFFER))
         cede_block_map(command->step, pointer);
 }
 
