@@ -20,6 +20,7 @@ static const char *source =
     "kernel void put_wide(global int4 *out, long at) { out[at + ID] = 7; }\n"
     "kernel void bump(global int *out, long at) { out[at + ID] += 1; }\n"
     "kernel void take(global int *out, long at, global const int *in) { out[ID] = in[at + ID]; }\n"
+    "kernel void take_some(global int *out, long n, global const int *in) { if (ID < n) out[ID] = in[ID]; }\n"
     "kernel void look(global int *out, long at, constant int *in) { out[ID] = in[at + ID]; }\n"
     "kernel void loose(global int *out, long at, global int *in) { out[ID] = in[at + ID]; }\n";
 
@@ -277,6 +278,7 @@ CASE(download_half_written, "never-written") { cl_mem c = kept(buffer(BYTES, NUL
 CASE(download_copy_of_unwritten, "never-written") { cl_mem c = kept(buffer(BYTES, NULL)); copy(one, kept(buffer(BYTES, bad ? NULL : host)), c, 0, NULL); download(one, c, 0, BYTES, NULL); }
 CASE(download_other_columns, "never-written") { cl_mem c = kept(buffer(BYTES, NULL)); write_rect(one, c, 0); read_rect(c, bad ? 128 : 0, 4); }
 CASE(kernel_reads_unwritten, "never-written") { cl_mem c = kept(buffer(BYTES, NULL)); if (!bad) run(one, "put", N, c, 0, NULL, NULL); run(one, "take", N, b, 0, c, NULL); }
+CASE(bounded_kernel_reads_unwritten, "never-written") { cl_mem c = kept(buffer(BYTES, NULL)); if (!bad) fill(one, c, 0, HALF, NULL); run(one, "take_some", N, b, N / 2, c, NULL); }
 CASE(map_unwritten, "never-written") { cl_mem c = kept(buffer(BYTES, NULL)); unmap(c, map(c, bad ? CL_MAP_READ : CL_MAP_WRITE, BYTES)); }
 
 CASE(upload_then_kernel, "race") { run(two, "take", N, b, 0, a, UNLESS_BAD(upload(one, a, 0, BYTES, NULL))); }

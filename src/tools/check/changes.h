@@ -12,7 +12,7 @@ void cede_changes_find(const unsigned char *before, const unsigned char *after, 
                        size_t unit_bytes, uint64_t base, struct cede_spans *spans);
 
 /* Whether a launch has one work-item for each element, give or take a group. It is then taken to
- * read all of what it only reads. */
+ * need some of what it only reads. A bound in the kernel may keep it from the rest. */
 static inline bool cede_items_span(uint64_t items, uint64_t group, uint64_t size_bytes,
                                    uint64_t element_bytes)
 {

@@ -189,7 +189,7 @@ static void describe_word(struct work *work, const struct cede_record *record, u
                      (effect & (CEDE_PTX_ATOMIC | CEDE_PTX_UNKNOWN) ? CEDE_ACCESS_ATOMIC : 0);
     if (effect == CEDE_PTX_READ && !offset_bytes &&
         cede_items_span(items, group, size_bytes, element_bytes))
-        flags = CEDE_ACCESS_CONSUMES;
+        flags |= CEDE_ACCESS_CONSUMES;
     if (!is_meant || !is_chosen)
         flags = (flags & CEDE_ACCESS_DEFINES) | CEDE_ACCESS_SILENT;
     struct cede_access *access = cede_step_access(

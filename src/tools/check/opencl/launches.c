@@ -190,7 +190,7 @@ static void describe(struct launch *launch, struct operand *operand,
     bool is_chosen = step->actor.launch >= 0, reads = operand->parameter.is_read_only;
     unsigned flags = reads ? 0 : CEDE_ACCESS_DEFINES | CEDE_ACCESS_VAGUE;
     if (reads)
-        flags = spans_operand(record, operand) ? CEDE_ACCESS_CONSUMES : CEDE_ACCESS_VAGUE;
+        flags = CEDE_ACCESS_VAGUE | (spans_operand(record, operand) ? CEDE_ACCESS_CONSUMES : 0);
     if (!is_chosen || is_shared_with_host(operand->root))
         flags = (flags & CEDE_ACCESS_DEFINES) | CEDE_ACCESS_SILENT;
     struct cede_access *access =
