@@ -275,6 +275,10 @@ bool cede_tracker_access(struct cede_tracker *tracker, const struct cede_shape *
                          unsigned access)
 {
     struct cede_spot *spot = look_up(tracker, shape);
+    if (spot && spot->link_count > LINKS && is_wasteful(tracker)) {
+        sweep(tracker);
+        spot = look_up(tracker, shape);
+    }
     uint32_t found_count = 0;
     if (!spot && !(spot = add_spot(tracker, shape, &found_count)))
         return false;
@@ -304,6 +308,8 @@ uint64_t cede_tracker_probe(struct cede_tracker *tracker, const struct cede_shap
                             unsigned access, uint64_t end)
 {
     uint64_t last = 0;
+    if (is_wasteful(tracker))
+        sweep(tracker);
     for (uint32_t i = find_overlaps(tracker, shape); i--;) {
         const struct cede_spot *spot = &tracker->spots[tracker->found[i]];
         if (spot->writer >= tracker->horizon && spot->writer < end)
