@@ -52,7 +52,7 @@ static struct group *enter(cede_group handle)
             return group;
         group->users--;
     }
-    cede_fail(CEDE_INVALID_HANDLE, "the group is null, has been left, or is not one of cede's");
+    cede_fail(CEDE_INVALID_HANDLE, "the group is null, has been left, or is not this process's");
     return NULL;
 }
 
@@ -132,7 +132,12 @@ static cede_status take_rank(struct group *group, const struct cede_group_option
     }
     if (!set_lock(group->fd, F_OFD_SETLK, F_WRLCK, group->rank))
         return cede_fail(CEDE_INVALID_ARGUMENT, "rank %u of the group is taken", group->rank);
-    void *board = mmap(NULL, group->mapped_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, group->fd, 0);
+    /* A mapping of the locked descriptor would keep its lock alive in a forked child. */
+    int fd = open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
+    void *board = fd < 0
+                      ? MAP_FAILED
+                      : mmap(NULL, group->mapped_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    cede_fd_close(&fd);
     if (board == MAP_FAILED)
         return cede_fail(CEDE_OUT_OF_RESOURCES, "cannot map %s: %s", path, strerror(errno));
     group->board = board;
@@ -180,8 +185,27 @@ static void close_file(struct group *group)
     cede_fd_close(&group->fd);
 }
 
+/* The child must not hold a member's lock, or leave in its name. The shared memory stays. */
+static void enter_child(void)
+{
+    pthread_mutex_init(&table_lock, NULL);
+    CEDE_TABLE_EACH (struct group, group, &groups) {
+        if (group->entry.key)
+            cede_fd_close(&group->fd);
+        group->entry.key = 0;
+        group->users = 0;
+    }
+}
+
+static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, enter_child);
+}
+
 static cede_status publish(const struct group *joined, cede_group *group_out)
 {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_forks);
     uint64_t handle = FIRST_HANDLE + cede_flow_serial();
     pthread_mutex_lock(&table_lock);
     struct group *group = cede_table_vacancy(&groups, handle, sizeof *group);

@@ -118,6 +118,26 @@ CASE(a_dead_peer_is_an_error)
     CHECK(waitpid(peer, NULL, 0) == peer);
 }
 
+CASE(a_members_child_neither_leaves_for_it_nor_outlives_it)
+{
+    int ends[2];
+    char byte;
+    CHECK(pipe(ends) == 0);
+    pid_t peer = fork_peer();
+    cede_group group = join(!peer, 2, NULL);
+    if (!peer) {
+        close(ends[1]);
+        pid_t leaver = fork();
+        if (!leaver)
+            CHECK(cede_group_leave(group) == CEDE_INVALID_HANDLE);
+        expect_success(leaver);
+        _Exit(fork() ? 0 : (int)read(ends[0], &byte, 1));
+    }
+    expect_success(peer);
+    expect_wait_to_fail(group, 30 * CEDE_S, "rank 1 died");
+    close(ends[1]);
+}
+
 CASE(a_peer_that_has_left_is_an_error)
 {
     pid_t peer = fork_peer();
