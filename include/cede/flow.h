@@ -244,7 +244,7 @@ CEDE_API cede_status cede_flow_instantiate(cede_flow flow, cede_template which,
 /* ---- Parallel loops ---- */
 
 struct cede_loop {
-    uint32_t arenas;             /* equal parts of the free arena; by default, one a worker */
+    uint32_t arenas;             /* equal parts of the free arena; by default, up to one a worker */
     struct cede_workers workers; /* for the tasks that name none */
 };
 
@@ -287,7 +287,8 @@ struct cede_group_options {
     uint64_t timeout_ns; /* 0 means a minute */
 };
 
-/* Waits until one process of this user has joined for each rank. `shared_out` may be NULL. */
+/* Waits until one process of this user has joined for each rank. `shared_out` may be NULL.
+ * A child that a member forks is not one, and cannot use the handle. */
 CEDE_CHECKED cede_status cede_group_join(const struct cede_group_options *options,
                                          cede_group *group_out, void **shared_out);
 

@@ -108,6 +108,8 @@ static cede_status place(struct cede_flow_state *flow, struct cede_buffer_state 
 {
     struct cede_scope *scope = buffer->scope;
     uint64_t room_bytes = room_of(buffer);
+    if (room_bytes > scope->size_bytes - scope->used_bytes && scope == &flow->loop.scope)
+        cede_loop_widen(&flow->loop);
     if (room_bytes > scope->size_bytes - scope->used_bytes)
         return cede_fail(
             CEDE_OUT_OF_RESOURCES,

@@ -1,16 +1,34 @@
 /* Parallel loops. */
 #include "flow/planner.h"
 
+static void take_arena(struct cede_loop_state *loop, struct cede_scope *outer)
+{
+    uint64_t share_bytes = loop->size_bytes / loop->options.arenas;
+    share_bytes -= share_bytes % CEDE_ARENA_ALIGNMENT;
+    uint64_t start = loop->start + loop->iteration % loop->options.arenas * share_bytes;
+    cede_scope_init(&loop->scope, outer, start, share_bytes);
+}
+
 static void share_arena(struct cede_flow_state *flow)
 {
     struct cede_loop_state *loop = &flow->loop;
     struct cede_scope *outer = flow->scope;
-    uint64_t share_bytes = (outer->size_bytes - outer->used_bytes) / loop->options.arenas;
-    share_bytes -= share_bytes % CEDE_ARENA_ALIGNMENT;
     loop->start = outer->start + outer->used_bytes;
-    cede_scope_init(flow->scope = &loop->scope, outer, loop->start, share_bytes);
+    loop->size_bytes = outer->size_bytes - outer->used_bytes;
     loop->iteration = 0;
     loop->first_id = loop->iteration_id = flow->stream.next_id;
+    take_arena(loop, outer);
+    flow->scope = &loop->scope;
+}
+
+/* The tracker orders the users of any room, whichever arena that was part of. */
+void cede_loop_widen(struct cede_loop_state *loop)
+{
+    if (!loop->elastic || loop->scope.size_bytes == loop->size_bytes)
+        return;
+    loop->scope.start = loop->start;
+    loop->scope.size_bytes = loop->size_bytes;
+    loop->options.arenas -= loop->options.arenas / 2;
 }
 
 cede_status cede_flow_loop_begin(cede_flow handle, const struct cede_loop *options)
@@ -29,7 +47,7 @@ cede_status cede_flow_loop_begin(cede_flow handle, const struct cede_loop *optio
         status = cede_stream_fence(flow);
     if (status != CEDE_OK)
         return cede_flow_stick(flow, status);
-    if (!loop->options.arenas)
+    if ((loop->elastic = !loop->options.arenas))
         loop->options.arenas = loop->options.workers.count;
     loop->open = true;
     share_arena(flow);
@@ -48,11 +66,9 @@ cede_status cede_flow_loop_next(cede_flow handle)
     struct cede_loop_state *loop = &flow->loop;
     if (!loop->open)
         return unpaired(flow);
-    struct cede_scope *scope = &loop->scope;
-    cede_scope_clear(flow, scope);
-    uint64_t arena = loop->iteration++ % loop->options.arenas;
-    cede_scope_init(scope, scope->outer, loop->start + arena * scope->size_bytes,
-                    scope->size_bytes);
+    cede_scope_clear(flow, &loop->scope);
+    take_arena(loop, loop->scope.outer);
+    loop->iteration++;
     loop->iteration_id = flow->stream.next_id;
     return cede_flow_recall(flow);
 }

@@ -111,7 +111,8 @@ struct cede_loop_state {
     bool open;
     struct cede_loop options;
     uint64_t iteration, first_id, iteration_id;
-    uint64_t start; /* of its first arena */
+    uint64_t start, size_bytes; /* of its arenas together */
+    bool elastic;               /* their number was left to cede */
     struct cede_scope scope;
 };
 
@@ -260,6 +261,11 @@ cede_status cede_arena_check_read(const struct cede_buffer_state *buffer,
 
 /* Gives the temporaries among a task's uses room, and turns their offsets into addresses. */
 cede_status cede_arena_bind(struct cede_flow_state *flow, struct cede_use *uses, uint32_t count);
+
+/* loop.c */
+
+/* Gives the iteration all the arenas, and later ones fewer and larger, if the loop allows that. */
+void cede_loop_widen(struct cede_loop_state *loop);
 
 /* cache.c */
 

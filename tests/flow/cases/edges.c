@@ -191,3 +191,51 @@ CASE(a_template_has_the_edges_of_its_tasks)
     CHECK(memory[63][0] == 126 && stats_of(flow).edges == 125);
     OK(cede_flow_destroy(flow));
 }
+
+/* A search of the forgotten words for each task would outlast the test by minutes. */
+CASE(shapes_that_have_left_the_window_cost_nothing)
+{
+    enum {
+        COUNT = 60000
+    };
+    static long values[COUNT];
+    cede_flow flow = OPEN(.executor = CEDE_EXECUTOR_SERIAL, .window = 256);
+    cede_buffer buffer = borrow(flow, values, sizeof values);
+    for (size_t i = 0; i < COUNT; i++)
+        SUBMIT(flow, .kernel = nothing, CEDE_ARGS(cede_write(word(buffer, i))));
+    for (int i = 0; i < 300000; i++)
+        OK(SUBMIT(flow, .kernel = increment, CEDE_ARGS(cede_update(cede_whole(buffer)))));
+    OK(cede_flow_destroy(flow));
+    CHECK(values[0] == 300000);
+}
+
+/* Each iteration holds a small temporary while it makes a large one. */
+static cede_status add_in_a_loop(uint32_t arenas, size_t large_bytes)
+{
+    long values[200];
+    cede_flow flow = OPEN(.workers = 7, .arena_bytes = 4096, .check = true);
+    cede_buffer buffer = borrow(flow, values, sizeof values);
+    cede_flow_loop_begin(flow, &(struct cede_loop){.arenas = arenas});
+    for (long i = 0; i < 200; i++) {
+        cede_flow_loop_next(flow);
+        struct cede_region small = word(temporary(flow, sizeof i), 0),
+                           large = word(temporary(flow, i % 5 == 3 ? large_bytes : sizeof i), 0);
+        SUBMIT(flow, .kernel = successor, CEDE_ARGS(cede_write(small), cede_value(&i, sizeof i)));
+        SUBMIT(flow, .kernel = successor, CEDE_ARGS(cede_write(large), cede_read(small)));
+        SUBMIT(flow, .kernel = successor, CEDE_ARGS(cede_write(word(buffer, i)), cede_read(large)));
+    }
+    cede_flow_loop_end(flow);
+    cede_status status = cede_flow_destroy(flow);
+    for (long i = 0; i < 200 && status == CEDE_OK; i++)
+        CHECK(values[i] == i + 3);
+    return status;
+}
+
+CASE(what_fits_in_a_loop_does_not_depend_on_the_workers)
+{
+    OK(add_in_a_loop(0, 1024));
+    OK(add_in_a_loop(0, 3840));
+    FAILS(CEDE_OUT_OF_RESOURCES, "arena has 4096, of which others hold 256",
+          add_in_a_loop(0, 3841));
+    FAILS(CEDE_OUT_OF_RESOURCES, "an iteration's arena has 1024", add_in_a_loop(4, 1024));
+}
