@@ -1,6 +1,7 @@
 """What `cede trace` writes."""
 
 import itertools
+import json
 import os
 import re
 import signal
@@ -20,7 +21,7 @@ from trace_harness import (
 )
 
 from cuda.cuda_harness import needs_test_driver
-from harness import SANITIZE, foreign, until
+from harness import CEDE, SANITIZE, foreign, until
 
 COLUMNS = ["id", "pid", "device", "queue", "kind", "name", "start_ns", "duration_ns"]
 
@@ -141,6 +142,27 @@ def test_children_are_included(board, api):
     rows, _ = trace(board, api, "fork open add=2 finish")
     pids = [row["pid"] for row in of_kind(rows, "kernel")]
     assert len(pids) == 4 and len(set(pids)) == 2
+
+
+def test_a_child_that_runs_on_does_not_spoil_the_trace(board, tmp_path):
+    """A full pipe holds the conversion up, while the child fills the chunk in hand and one more."""
+    path = tmp_path / "trace.json"
+    os.mkfifo(path)
+    child = program("cuda", "open add=3000 finish pause gather add=6000 gather finish pause")
+    script = 'exec 3<&0; "$@" <&3 & read word <"$0"'
+    os.mkfifo(leave := tmp_path / "leave")
+    words = ["trace", "-o", path, "--", "sh", "-c", script, leave, *child]
+    running = board.start_bare(CEDE, *words, env=env_for("cuda") | foreign())
+    assert running.read() == "paused"
+    leave.write_text("now\n")
+    with path.open() as pipe:
+        text = pipe.read(1)
+        running.send("go")
+        assert running.read() == "paused"
+        events = json.loads(text + pipe.read())["traceEvents"]
+    result = running.finish()
+    assert result.returncode == 0, result.stderr
+    assert len(of_kind(events, "kernel")) == 3000
 
 
 @needs_opencl

@@ -3,12 +3,14 @@
 import os
 import random
 import re
+import stat
 
 import pytest
 from trace_harness import both_apis, load, needs_opencl, of_kind, program, start_trace, trace
 
 from cuda.cuda_harness import driver_env, needs_test_driver
 from harness import CEDE, foreign
+from process.system import unshare
 
 GATHER = "gather(table, unsigned int)"
 
@@ -152,3 +154,26 @@ def test_spools_that_were_scribbled_on(board, tmp_path, name):
     result = running.finish()
     assert result.returncode == 125 and "is damaged" in result.stderr
     assert len(of_kind(load(path), "kernel")) > copies
+
+
+def test_a_private_file_stays_private(board, tmp_path):
+    path = tmp_path / "trace.csv"
+    path.touch()
+    for mode in 0o600, 0o660:
+        path.chmod(mode)
+        rows, _ = trace(board, "cuda", "open add finish")
+        assert rows and stat.S_IMODE(path.stat().st_mode) == mode
+
+
+def test_a_file_that_cannot_be_replaced_does_not_cost_the_trace(board, tmp_path):
+    """As when a container is given one file of its host's."""
+    path = tmp_path / "trace.csv"
+    path.write_text("old")
+    inside = [*unshare("--map-root-user", "--mount"), "sh", "-c", 'mount --bind "$0" "$0" && "$@"']
+    if board.start_bare(*inside, path, "true").finish().returncode:
+        pytest.skip("needs to mount")
+    command = [CEDE, "trace", "-o", path, "--", *program("cuda", "open add=3 finish")]
+    result = board.start_bare(*inside, path, *command, env=driver_env()).finish()
+    (kept,) = tmp_path.glob("trace-*.csv")
+    assert result.returncode == 125 and f"the trace is in {kept}\n" in result.stderr
+    assert len(of_kind(load(kept), "kernel")) == 3 and path.read_text() == "old"

@@ -1,6 +1,7 @@
 /* Reads a spool a chunk at a time. A program that crashes may have scribbled on it first. */
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/text.h"
 #include "cli/cli.h"
@@ -143,13 +144,18 @@ bool cede_trace_read(struct cede_trace *trace, const char *path)
     static _Alignas(uint64_t) char chunk[CEDE_SPOOL_CHUNK_BYTES];
     static struct reader reader;
     FILE *file = fopen(path, "re");
-    if (!file) {
+    struct stat status;
+    if (!file || fstat(fileno(file), &status) != 0) {
         cede_log("cannot read %s: %m", path);
+        if (file)
+            fclose(file);
         return false;
     }
     reader = (struct reader){.trace = trace};
     bool sound = true;
-    while (sound && fread(chunk, sizeof chunk, 1, file) == 1)
+    /* A process that runs on may add to a chunk after it is read, and later ones build on that. */
+    size_t left = (size_t)status.st_size / sizeof chunk;
+    while (sound && left-- && fread(chunk, sizeof chunk, 1, file) == 1)
         sound = read_chunk(&reader, chunk);
     if (!sound)
         cede_log("the rest of process %u's trace is damaged, and is left out", trace->pid);

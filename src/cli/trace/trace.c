@@ -66,6 +66,25 @@ static bool read_spools(void)
     return whole && !ledger.lost;
 }
 
+/* Some files can be written but not replaced, such as one that is mounted into a container. */
+static bool put_in_place(const char *path)
+{
+    struct stat old;
+    if (stat(output, &old) == 0) {
+        bool same_group = chown(path, (uid_t)-1, old.st_gid) == 0;
+        chmod(path, old.st_mode & (same_group ? 0777 : 0707));
+    }
+    if (rename(path, output) == 0)
+        return true;
+    cede_log("cannot replace %.700s: %m", output);
+    const char *extension = strrchr(output, '.'), *unique = strrchr(cede_tool.dir, '-');
+    char *other = cede_cli_format("%.*s%s%s", (int)(extension - output), output, unique, extension);
+    if (rename(path, other) == 0)
+        cede_log("the trace is in %.700s", other);
+    free(other);
+    return false;
+}
+
 /* A plain file is replaced only by a whole one. A link or a pipe is written through. */
 static bool write_trace(bool *whole_out)
 {
@@ -88,9 +107,9 @@ static bool write_trace(bool *whole_out)
             fputc('\n', trace.file);
         written &= fclose(trace.file) == 0;
     }
-    written = written && (direct || rename(path, output) == 0);
     if (!written)
         cede_log("cannot write %.700s: %m", output);
+    written = written && (direct || put_in_place(path));
     free(path);
     return written;
 }
