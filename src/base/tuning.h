@@ -49,12 +49,19 @@
  * on past its end; more lets a job that has been using little keep the device for longer. */
 #define CEDE_SHARE_DEBT_NS (300 * CEDE_MS)
 
+/* A job that has been idle for this long is owed nothing. It must outlast the gaps between the steps
+ * of a busy one. */
+#define CEDE_SHARE_ABSENCE_NS (100 * CEDE_MS)
+
 /* How long a held program counts as running while its last commands end. One that takes longer may
  * be waiting for an event, not using the device. */
 #define CEDE_OVERRUN_LIMIT_NS (250 * CEDE_MS)
 
 /* A limit or a reserve holds over spans of this length. Shorter costs more handovers. */
 #define CEDE_BUDGET_PERIOD_NS (100 * CEDE_MS)
+
+/* A reserve is given this much more of the device, which its handovers use up. */
+#define CEDE_RESERVE_MARGIN_PPM 7000
 
 /* Where nobody waits for a program, its device time is sampled once a heartbeat. It counts as
  * working if it has work or launches during a look this long. */

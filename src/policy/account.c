@@ -55,7 +55,8 @@ void cede_account_advance(struct cede_account *account, const struct cede_progra
             MAX(account->paid_until_ns, now_ns - span_ns) + stretch(span_ns, terms->limit_ppm);
     if (terms->reserve_ppm) {
         /* Time that nobody else wanted is not saved up, but an overrun is paid back. */
-        uint64_t fed_ns = account->fed_until_ns + stretch(job_ns, terms->reserve_ppm);
+        uint64_t aim_ppm = MIN(terms->reserve_ppm + CEDE_RESERVE_MARGIN_PPM, CEDE_WHOLE_PPM);
+        uint64_t fed_ns = account->fed_until_ns + stretch(job_ns, aim_ppm);
         account->fed_until_ns = account->starving || self->held ? fed_ns : MIN(fed_ns, now_ns);
     }
 }

@@ -95,7 +95,7 @@ void cede_player_prepare(struct cede_player *player, const struct cede_facts *fa
     if (facts->terms.limit_ppm != self->limit_ppm)
         player->account.paid_until_ns = 0;
     if (facts->want != CEDE_WANT_NOTHING && !facts->terms.paused) {
-        player->fresh |= now_ns - player->busy_ns >= CEDE_SHARE_DEBT_NS;
+        player->fresh |= now_ns - player->busy_ns >= CEDE_SHARE_ABSENCE_NS;
         player->busy_ns = now_ns;
     }
     consult_policy(player, facts, now_ns);

@@ -132,7 +132,7 @@ TEST(a_reserve_is_kept_below_a_program_that_never_idles)
         world.processes[1] = (struct process){2, .terms.reserve_ppm = percent * PERCENT,
                                               .kernel_ns = kernels_ns[i % 3]};
         simulate(&world, RUN_NS);
-        assert_in_range(permille(&world, 1), percent * 10 - 7, percent * 10 + 10);
+        assert_in_range(permille(&world, 1), percent * 10 - 7, percent * 10 + 15);
     }
 }
 
