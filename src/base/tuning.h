@@ -49,8 +49,8 @@
  * on past its end; more lets a job that has been using little keep the device for longer. */
 #define CEDE_SHARE_DEBT_NS (300 * CEDE_MS)
 
-/* A job that has been idle for this long is owed nothing. It must outlast the gaps between the steps
- * of a busy one. */
+/* A job that has been idle for this long is owed nothing. It must outlast the gaps between the
+ * steps of a busy one. */
 #define CEDE_SHARE_ABSENCE_NS (100 * CEDE_MS)
 
 /* How long a held program counts as running while its last commands end. One that takes longer may

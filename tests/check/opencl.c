@@ -20,7 +20,8 @@ static const char *source =
     "kernel void put_wide(global int4 *out, long at) { out[at + ID] = 7; }\n"
     "kernel void bump(global int *out, long at) { out[at + ID] += 1; }\n"
     "kernel void take(global int *out, long at, global const int *in) { out[ID] = in[at + ID]; }\n"
-    "kernel void take_some(global int *out, long n, global const int *in) { if (ID < n) out[ID] = in[ID]; }\n"
+    "kernel void take_some(global int *out, long n, global const int *in) { if (ID < n) out[ID] = "
+    "in[ID]; }\n"
     "kernel void look(global int *out, long at, constant int *in) { out[ID] = in[at + ID]; }\n"
     "kernel void loose(global int *out, long at, global int *in) { out[ID] = in[at + ID]; }\n";
 

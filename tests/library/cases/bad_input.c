@@ -1,6 +1,6 @@
 /* Bad input gives a status and a message, and the queue works on. */
-#include <limits.h>
 #include <cede/policy.h>
+#include <limits.h>
 #include <pthread.h>
 #include <string.h>
 
