@@ -73,7 +73,7 @@ TEST(nobody_starves)
     EACH_POLICY (policy) {
         struct world world = {policy, .count = 2};
         world.processes[0] =
-            (struct process){1, .terms = {CEDE_MS, 10, CEDE_SHARE_MAX}, .nice = -20};
+            (struct process){1, .terms = {CEDE_MS, 10, .share = CEDE_SHARE_MAX}, .nice = -20};
         world.processes[1] = (struct process){2, .start_ns = CEDE_MS};
         simulate(&world, 10 * CEDE_S);
         assert_in_range(permille(&world, 1), 5, 60);
