@@ -4,6 +4,7 @@
 
 #include <fcntl.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -24,6 +25,13 @@ static inline void cede_fd_close(int *fd)
     if (*fd >= 0)
         close(*fd);
     *fd = -1;
+}
+
+/* Sets or clears a POSIX lock without waiting. A length of 0 reaches past the end of the file. */
+static inline bool cede_fd_lock(int fd, short type, uint64_t start, uint64_t length)
+{
+    struct flock lock = {.l_type = type, .l_start = (off_t)start, .l_len = (off_t)length};
+    return fcntl(fd, F_SETLK, &lock) == 0;
 }
 
 /* fstat, which glibc 2.28 does not export. */

@@ -21,17 +21,10 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct cede_roster
     *current; /* older ones, whose files are gone, last until they are empty */
 
-static struct flock range_of(size_t index, size_t count, short type)
-{
-    return (struct flock){.l_type = type,
-                          .l_start = (off_t)(index * sizeof(struct cede_cell)),
-                          .l_len = (off_t)(count * sizeof(struct cede_cell))};
-}
-
 static bool lock_cells(int fd, size_t index, size_t count, short type)
 {
-    struct flock range = range_of(index, count, type);
-    return fcntl(fd, F_SETLK, &range) == 0;
+    return cede_fd_lock(fd, type, index * sizeof(struct cede_cell),
+                        count * sizeof(struct cede_cell));
 }
 
 static int open_file(int dir_fd, int flags)
@@ -158,7 +151,9 @@ enum cede_slot_status cede_cell_check(const struct cede_cell *cell)
 
 bool cede_roster_is_abandoned(struct cede_roster *roster, size_t index)
 {
-    struct flock range = range_of(index, 1, F_WRLCK);
+    struct flock range = {.l_type = F_WRLCK,
+                          .l_start = (off_t)(index * sizeof(struct cede_cell)),
+                          .l_len = sizeof(struct cede_cell)};
     return fcntl(roster->fd, F_GETLK, &range) == 0 && range.l_type == F_UNLCK;
 }
 

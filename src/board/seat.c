@@ -149,8 +149,7 @@ static bool create_slot(struct cede_seat *seat)
                                             O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
         if (seat->slot_fd < 0)
             return false;
-        struct flock lock = {.l_type = F_WRLCK};
-        if (fcntl(seat->slot_fd, F_SETLK, &lock) == 0 && cede_fd_is_linked(seat->slot_fd))
+        if (cede_fd_lock(seat->slot_fd, F_WRLCK, 0, 0) && cede_fd_is_linked(seat->slot_fd))
             return true;
         int saved = errno;
         cede_board_remove(seat->dir_fd, seat->stem);

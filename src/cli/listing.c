@@ -59,7 +59,6 @@ static enum cede_slot_status read_row(int dir_fd, const char *stem, struct cede_
     if (status != CEDE_SLOT_OK)
         return status;
 
-    slot->policy[sizeof slot->policy - 1] = '\0';
     cede_text_make_valid(slot->name);
     cede_text_make_valid(slot->device);
     cede_text_make_valid(slot->api);

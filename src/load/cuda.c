@@ -28,11 +28,8 @@ static int multiprocessors;
 
 static void check(const char *call, CUresult result)
 {
-    const char *name = "an unknown error";
-    if (result == CUDA_SUCCESS)
-        return;
-    cede_cuda.cuGetErrorName(result, &name);
-    cede_load_fail(call, name);
+    if (result != CUDA_SUCCESS)
+        cede_load_fail(call, cede_cuda_result_name(result));
 }
 
 #define CALL(name, ...) check(#name, cede_cuda.name(__VA_ARGS__))

@@ -23,12 +23,6 @@ static const struct kind {
     [CEDE_MEMORY_LEDGER] = {".ledger", 0600, F_RDLCK, F_WRLCK, O_RDWR},
 };
 
-bool cede_memory_file_lock(int fd, short type, uint64_t start, uint64_t length)
-{
-    struct flock lock = {.l_type = type, .l_start = (off_t)start, .l_len = (off_t)length};
-    return fcntl(fd, F_SETLK, &lock) == 0;
-}
-
 /* 0 unless it is a plain file with one name. */
 static uint64_t inode_of(int fd)
 {
@@ -53,7 +47,7 @@ static bool try_open(struct cede_memory_file *file)
     if (file->fd < 0)
         return false;
     int error = EEXIST;
-    if (!cede_memory_file_lock(file->fd, kind->use_lock, 0, 1))
+    if (!cede_fd_lock(file->fd, kind->use_lock, 0, 1))
         error = errno;
     else if ((file->inode = inode_of(file->fd)))
         error = fchmod(file->fd, kind->mode) == 0 ? 0 : errno;
@@ -90,7 +84,7 @@ bool cede_memory_file_check(struct cede_memory_file *file)
 
 static bool remove_if_unused(const struct kind *kind, int dir_fd, const char *name, int fd)
 {
-    if (!cede_memory_file_lock(fd, kind->sweep_lock, 0, 1))
+    if (!cede_fd_lock(fd, kind->sweep_lock, 0, 1))
         return false;
     if (inode_of(fd))
         unlinkat(dir_fd, name, 0);
@@ -102,7 +96,7 @@ void cede_memory_file_leave(struct cede_memory_file *file)
     if (!cede_memory_file_check(file))
         return;
     /* Unlocking first means that of two who leave at once, the later finds it unused. */
-    cede_memory_file_lock(file->fd, F_UNLCK, 0, 1);
+    cede_fd_lock(file->fd, F_UNLCK, 0, 1);
     remove_if_unused(&kinds[file->kind], file->dir_fd, file->name.text, file->fd);
 }
 

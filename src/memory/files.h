@@ -37,9 +37,6 @@ void cede_memory_file_leave(struct cede_memory_file *file);
 
 void cede_memory_file_close(struct cede_memory_file *file);
 
-/* Sets or clears a lock without waiting. */
-bool cede_memory_file_lock(int fd, short type, uint64_t start, uint64_t length);
-
 /* Removes the files that nobody uses, and shows `visit`, if set, the other tallies. It leaves alone
  * those whose owner `is_own`, which may be NULL. */
 struct cede_memory_sweep {

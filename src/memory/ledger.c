@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
+#include "base/fd.h"
 #include "memory/tuning.h"
 
 enum {
@@ -96,7 +97,7 @@ uint64_t cede_ledger_free_bytes(const struct cede_ledger *ledger)
 
 static bool take(struct cede_ledger *ledger, struct cede_extent range)
 {
-    if (!cede_memory_file_lock(ledger->file.fd, F_WRLCK, range.start, width(range)))
+    if (!cede_fd_lock(ledger->file.fd, F_WRLCK, range.start, width(range)))
         return false;
     ledger->held_bytes += width(range);
     return true;
@@ -153,15 +154,14 @@ bool cede_ledger_grow(struct cede_ledger *ledger, uint64_t total_bytes)
 
     /* The turn only keeps two from each taking a part of what would do for one. */
     uint64_t deadline_ns = cede_deadline_ns(CEDE_LEDGER_PATIENCE_NS);
-    while (!cede_memory_file_lock(ledger->file.fd, F_WRLCK, TURN, 1) &&
-           cede_timeout_ns(deadline_ns))
+    while (!cede_fd_lock(ledger->file.fd, F_WRLCK, TURN, 1) && cede_timeout_ns(deadline_ns))
         cede_sleep(CEDE_MEMORY_POLL_NS);
     bool possible = true;
     while (possible && ledger->held_bytes < total_bytes)
         possible = add_extent(ledger, total_bytes - ledger->held_bytes);
     if (!possible)
         cede_ledger_shrink(ledger, before_bytes);
-    cede_memory_file_lock(ledger->file.fd, F_UNLCK, TURN, 1);
+    cede_fd_lock(ledger->file.fd, F_UNLCK, TURN, 1);
     return possible;
 }
 
@@ -177,6 +177,6 @@ void cede_ledger_shrink(struct cede_ledger *ledger, uint64_t total_bytes)
         }
         last->end -= size_bytes;
         ledger->held_bytes -= size_bytes;
-        cede_memory_file_lock(ledger->file.fd, F_UNLCK, last->end, size_bytes);
+        cede_fd_lock(ledger->file.fd, F_UNLCK, last->end, size_bytes);
     }
 }
