@@ -28,6 +28,7 @@ BLEND(3)
 
 void runtime_prepare(const struct graph *graph, const char *mode)
 {
+    expect_mode(mode, "first cached");
     cached = strcmp(mode, "first") != 0;
     must(cede_flow_create(NULL, &flow));
     must(cede_flow_buffer(flow, graph->cells, cell_count(graph) * sizeof(struct cell), &cells));

@@ -4,7 +4,8 @@
  *   placed, split          a flow on the host's memory, with all tasks on the device, or those of
  *                          the left half of each row
  *   launch                 bare launches on one stream
- *   graph, update          a hand-built graph; `update` sets each node to another buffer each time
+ *   graph, update, build   a hand-built graph; `update` sets each node to another buffer each time,
+ *                          and `build` makes a new graph each time
  *
  * A graph needs a cell for each task, and so has only the true edges. */
 #include <string>
@@ -61,8 +62,18 @@ struct launch {
     }
 };
 
+static void discard()
+{
+    if (!ready)
+        return;
+    CUDA(cudaGraphExecDestroy(ready));
+    CUDA(cudaGraphDestroy(built));
+    ready = nullptr;
+}
+
 static void build(const graph *graph)
 {
+    discard();
     CUDA(cudaGraphCreate(&built, 0));
     nodes.resize(task_count(graph));
     for (size_t i = 0; i < nodes.size(); i++) {
@@ -98,9 +109,10 @@ void runtime_prepare(const graph *graph, const char *chosen)
 {
     size_t size_bytes = cell_count(graph) * sizeof(cell);
     mode = chosen;
+    expect_mode(chosen, "first cached moved placed split launch graph update build");
     for (cell *&cells : memory)
         CUDA(cudaMalloc(&cells, size_bytes));
-    if (mode == "launch" || mode == "graph" || mode == "update") {
+    if (mode == "launch" || mode == "graph" || mode == "update" || mode == "build") {
         CUDA(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
         if (mode != "launch")
             build(graph);
@@ -135,7 +147,9 @@ void runtime_run(const graph *graph)
     turn ^= mode == "moved" || mode == "update";
     if (flow)
         return run_flow(flow, graph, buffers[turn], kernels, is_cached());
-    for (size_t i = 0; mode != "graph" && i < task_count(graph); i++) {
+    if (mode == "build")
+        build(graph);
+    for (size_t i = 0; (mode == "launch" || mode == "update") && i < task_count(graph); i++) {
         launch task(graph, i);
         if (ready)
             CUDA(cudaGraphExecKernelNodeSetParams(ready, nodes[i], &task.params));
@@ -156,10 +170,7 @@ void runtime_finish(const graph *graph)
         close_flow(flow, is_cached());
     else
         CUDA(cudaStreamDestroy(stream));
-    if (ready) {
-        CUDA(cudaGraphExecDestroy(ready));
-        CUDA(cudaGraphDestroy(built));
-    }
+    discard();
     for (cell *cells : memory)
         CUDA(cudaFree(cells));
 }

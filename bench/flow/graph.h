@@ -108,6 +108,9 @@ static inline void compute(struct cell *cells, struct point point)
     cells[point.out].value = point.in_count ? toil(value) : point.out + 1;
 }
 
+/* Exits unless the mode is one of these words. */
+void expect_mode(const char *mode, const char *known);
+
 /* What a runtime defines. Only run is timed, and finish leaves the result in the graph's cells. */
 void runtime_prepare(const struct graph *graph, const char *mode);
 void runtime_run(const struct graph *graph);

@@ -45,6 +45,17 @@ static struct graph parse(char *text, uint32_t fields)
     return graph;
 }
 
+void expect_mode(const char *mode, const char *known)
+{
+    for (const char *word = known; *word; word += strspn(word, " ")) {
+        size_t length = strcspn(word, " ");
+        if (length == strlen(mode) && !strncmp(word, mode, length))
+            return;
+        word += length;
+    }
+    errx(2, "%s: the modes are %s", mode, known);
+}
+
 static int compare(const void *a, const void *b)
 {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);

@@ -40,6 +40,7 @@ static std::unique_ptr<prebuilt<flow::lightweight>> lightweight;
 /* A lightweight node runs inside its predecessor, so the stack grows with the graph's depth. */
 void runtime_prepare(const graph *graph, const char *mode)
 {
+    expect_mode(mode, "spawning lightweight");
     if (!strcmp(mode, "lightweight") && graph->steps <= 4096)
         lightweight = std::make_unique<prebuilt<flow::lightweight>>(graph);
     else

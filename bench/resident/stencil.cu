@@ -55,6 +55,7 @@ void runtime_prepare(const graph *graph, const char *chosen)
 {
     size_t size_bytes = cell_count(graph) * sizeof(cell);
     mode = chosen;
+    expect_mode(chosen, "first cached persistent");
     check(cudaMalloc(&memory, size_bytes));
     check(cudaMalloc(&steps_done, graph->width * SPACING * sizeof *steps_done));
     if (mode == "persistent")
