@@ -101,7 +101,6 @@ def test_a_pause_stops_the_kernel(board, environment, case, level):
     assert result.returncode == 0, result.stderr
 
 
-@needs_test_driver
 @both_ways
 @pytest.mark.parametrize("case", ["stuck", "stuck_in_loop"])
 def test_a_task_that_never_returns_is_named(run, environment, tmp_path, case, hooked):

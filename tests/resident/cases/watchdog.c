@@ -1,9 +1,10 @@
-/* Tasks that do not return. The kernel stays, so those cases end the process. */
+/* Tasks that do not return in time. The kernel stays, so those cases end the process. */
 #include "cases.h"
 
 #define LIMIT_NS (200 * CEDE_MS)
-#define STICK(limit_ns) \
-    SUBMIT(MEET, CEDE_ARGS(cede_update(WORD(0)), HOST_WORD(0), HOST_WORD(1), NUMBER_ARG(limit_ns)))
+#define STICK()  \
+    SUBMIT(MEET, \
+           CEDE_ARGS(cede_update(WORD(0)), HOST_WORD(0), HOST_WORD(1), NUMBER_ARG(PATIENCE_NS)))
 
 static void open_impatient_flow(void)
 {
@@ -17,7 +18,7 @@ void case_stuck(void)
     open_impatient_flow();
     add(0, 1);
     add(0, 1);
-    STICK(CEDE_FOREVER);
+    STICK();
     add(0, 1);
     SUBMIT(ADD, .grid = {2}, CEDE_ARGS(cede_update(span(0, 2)), NUMBER_ARG(1)));
     cede_flow_flush(flow);
@@ -49,7 +50,7 @@ void case_stuck_in_loop(void)
     set(1, 5);
     cede_flow_repeat(flow, CONTROL(1));
     add(2, 1);
-    STICK(CEDE_FOREVER);
+    STICK();
     cede_flow_end(flow);
     FAILS(CEDE_DEVICE_ERROR, "task 4 (MEET): timed out", cede_flow_destroy(flow));
     exit(0);
@@ -70,7 +71,7 @@ void case_slow_but_alive(void)
     OK(WAIT());
     CHECK(get(1) == host_words[2]);
 
-    STICK(PATIENCE_NS);
+    STICK();
     cede_flow_flush(flow);
     UNTIL(host_words[0]);
     OK(cede_flow_suspend(flow));
