@@ -8,7 +8,7 @@
 struct node {
     CUgraphNode handle;
     CUfunction function; /* NULL unless it is a kernel that uses one of the run's buffers */
-    uint64_t follower;   /* the lowest id that has an edge to it, or 0 */
+    bool is_followed;
 };
 
 struct compiled {
@@ -87,22 +87,20 @@ static void discard(struct cede_cuda_executor *self, CUgraph graph, CUgraphExec 
         self->calls.cuGraphDestroy(graph);
 }
 
-/* A node that follows the ops below `after`, and that those from `first` on follow. */
+/* A node between all ops below `first` and all others. A batch needs only those below its `after`,
+ * but that moves with each batch of a long plan, and so many barriers halve a graph's speed. */
 struct barrier {
     CUgraphNode handle;
-    uint64_t after, first;
+    uint64_t first;
 };
 
-static bool move_barrier(struct cede_cuda_executor *self, struct compiled *compiled,
-                         const struct cede_batch *batch, CUgraphNode *list, struct barrier *barrier)
+static bool move_barrier(struct cede_cuda_executor *self, struct compiled *compiled, uint64_t first,
+                         CUgraphNode *list, struct barrier *barrier)
 {
     size_t count = 0;
-    if (barrier->handle)
-        list[count++] = barrier->handle;
-    for (uint64_t id = barrier->after; id < batch->after; id++)
-        if (!compiled->nodes[id].follower || compiled->nodes[id].follower >= batch->after)
-            list[count++] = compiled->nodes[id].handle;
-    *barrier = (struct barrier){.after = batch->after, .first = batch->first};
+    for (; barrier->first < first; barrier->first++)
+        if (!compiled->nodes[barrier->first].is_followed)
+            list[count++] = compiled->nodes[barrier->first].handle;
     return !self->calls.cuGraphAddEmptyNode(&barrier->handle, compiled->graph, list, count);
 }
 
@@ -119,14 +117,14 @@ static bool add_op(struct cede_cuda_executor *self, struct compiled *compiled,
                    const struct barrier *barrier)
 {
     size_t count = 0;
-    bool behind_barrier = !barrier->handle;
     for (uint16_t i = 0; i < op->edge_count; i++) {
+        if (id - op->edges[i] < barrier->first)
+            continue;
         struct node *before = &compiled->nodes[id - op->edges[i]];
-        before->follower = before->follower ? before->follower : id;
-        behind_barrier |= id - op->edges[i] >= barrier->first;
+        before->is_followed = true;
         list[count++] = before->handle;
     }
-    if (!behind_barrier)
+    if (!count && barrier->handle)
         list[count++] = barrier->handle;
     if (op->kind == CEDE_OP_KERNEL && can_move(op))
         compiled->nodes[id].function = function_of(op);
@@ -141,8 +139,8 @@ static void build(struct cede_cuda_executor *self, const struct cede_plan *plan,
     struct barrier barrier = {0};
     for (size_t b = 0; good && b < plan->batch_count; b++) {
         const struct cede_batch *batch = &plan->batches[b];
-        if (batch->after > barrier.after)
-            good = move_barrier(self, compiled, batch, list, &barrier);
+        if (batch->after > barrier.first)
+            good = move_barrier(self, compiled, batch->first, list, &barrier);
         for (uint32_t i = 0; good && i < batch->count; i++)
             good = add_op(self, compiled, &batch->ops[i], batch->first + i, list, &barrier);
     }
