@@ -3,6 +3,7 @@
 import pytest
 from check_harness import cases, check, env_for, expect_clean_twins, expect_fault, suite
 
+from cuda.cuda_harness import ON_GPU
 from harness import BUILD, foreign
 
 CASES = cases("cuda")
@@ -67,10 +68,11 @@ def test_a_kernel_that_is_given_unwritten_bytes_is_counted(board, name, count):
 
 def test_a_finding_says_what_and_where(board):
     report, _ = check(board, suite("cuda"), "write_past_odd_size", "bad", env=env_for("cuda"))
-    (finding,) = report["findings"]
-    assert [finding["by"][key] for key in ("kernel", "launch", "argument")] == ["bump", 0, 0]
-    assert finding["offset_bytes"] == finding["allocation"]["size_bytes"] == 4004
-    assert finding["allocation"]["call"] == "cuMemAlloc"
+    assert len(report["findings"]) == (2 if ON_GPU else 1)  # instrumented, the read is seen too
+    for finding in report["findings"]:
+        assert [finding["by"][key] for key in ("kernel", "launch", "argument")] == ["bump", 0, 0]
+        assert finding["offset_bytes"] == finding["allocation"]["size_bytes"] == 4004
+        assert finding["allocation"]["call"] == "cuMemAlloc"
 
 
 @pytest.mark.parametrize(("flags", "value"), [([], "1"), (["--keep-caching"], "")])

@@ -6,6 +6,8 @@ import signal
 import pytest
 from cuda_harness import LEVELS, ON_GPU, Puppet, start_pair
 
+from harness import PATIENCE_S
+
 pytestmark = pytest.mark.parametrize("level", LEVELS)
 
 
@@ -44,13 +46,19 @@ def test_children_exit_and_then_the_urgent_program_execs(board, pair):
     low.wait_until_free()
 
 
-def test_exec_beside_a_living_child_is_no_worse_than_bare(board, level):
-    """The child keeps the socket that NVIDIA's libcuda names after its parent's PID."""
-    steps = ["open 0", "launch 2", "fork_and_stay", "exec"]
-    if ON_GPU:
-        bare = Puppet(board, *steps).program
-        bare.send("open 0")
-        if not (select.select([bare.stdout], [], [], 10)[0] and bare.stdout.readline()):
-            pytest.skip("this driver does not start again there without cede either")
-    puppet = Puppet(board, *steps, "open 0", "launch 2", level=level)
-    assert len(puppet.check_launches()) == 1
+def test_exec_beside_a_living_child_goes_as_it_does_bare(board, level):
+    """NVIDIA's libcuda cannot start again there: the child keeps a socket named after the PID."""
+
+    def start_again(**flags):
+        puppet = Puppet(board, "open 0", "launch 2", "fork_and_stay", "exec", **flags)
+        program = puppet.program
+        program.send("open 0")
+        ready = select.select([program.stdout, program.stderr], [], [], PATIENCE_S)[0]
+        return puppet, ready[0].readline()
+
+    _, expected = start_again()
+    puppet, line = start_again(level=level)
+    assert line == expected
+    if not ON_GPU:
+        puppet.ask("launch 2")
+        assert len(puppet.check_launches()) == 1

@@ -23,6 +23,10 @@ def api_env(api):
 class Puppet:
     def __init__(self, board, api, process, opened=True):
         self.board, self.api, self.process = board, api, process
+        self.ask("pid")
+        # Read before a driver starts, since that may cut variables up where they lie.
+        pairs = Path(f"/proc/{process.pid}/environ").read_bytes().decode().split("\0")
+        self.environment = dict(pair.split("=", 1) for pair in pairs if pair)
         if opened:
             self.ask("open")
 
@@ -42,14 +46,10 @@ class Puppet:
         assert status in (0, OUT_OF_MEMORY[self.api])
         return status == 0
 
-    def environment(self):
-        pairs = Path(f"/proc/{self.process.pid}/environ").read_bytes().decode().split("\0")
-        return dict(pair.split("=", 1) for pair in pairs if pair)
-
     def sibling(self, *prefix, api=None, env=None):
         """Another process of its job."""
         api = api or self.api
-        env = self.environment() | (env or {})
+        env = self.environment | (env or {})
         return Puppet(self.board, api, self.board.start_bare(*prefix, program(api), env=env))
 
     def nested(self, *flags):

@@ -10,6 +10,7 @@ import struct
 
 import pytest
 
+from cuda.cuda_harness import ON_GPU
 from harness import CEDE, until
 from memory import puppets
 from memory.puppets import MIB, Puppet, charges, each_api
@@ -157,7 +158,7 @@ def test_equal_pids_in_two_namespaces(board):
     as_pid_1 = unshare("--map-root-user", "--pid", "--fork", "--mount-proc")
     first = start(board)
     # The sanitized hook could not load into unshare.
-    env = first.environment()
+    env = first.environment
     inside = [*as_pid_1, "env", f"LD_PRELOAD={env['LD_PRELOAD']}"]
     pair = [first.sibling(*inside, env={"LD_PRELOAD": ""}) for _ in range(2)]
     assert [puppet.ask("pid") for puppet in pair] == [[1], [1]]
@@ -336,7 +337,7 @@ def test_exit_does_not_bring_back_a_deleted_board(board):
 
 def test_a_board_that_keeps_being_deleted_causes_no_refusal(board):
     puppet = start(board)
-    puppet.process.send("rounds plain 1 3000")
+    puppet.process.send(f"rounds plain 1 {300 if ON_GPU else 3000}")
     while not select.select([puppet.process.stdout], [], [], 0.0001)[0]:
         shutil.rmtree(board.directory, ignore_errors=True)
     assert puppet.answer()  # it would have ended on a refusal

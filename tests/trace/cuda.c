@@ -255,9 +255,10 @@ STEP(make_updatable_graph)
 
 STEP(nest_graph)
 {
-    CUgraphNode node;
+    CUgraphNode node, earlier[2];
     graph = capture(10, 1);
-    MUST(cuGraphAddChildGraphNode(&node, graph, NULL, 0, capture(30, count)));
+    MUST(cuGraphGetNodes(graph, earlier, &(size_t){2}));
+    MUST(cuGraphAddChildGraphNode(&node, graph, earlier, 2, capture(30, count)));
     MUST(cuGraphInstantiateWithFlags(&exec, graph, 0));
 }
 
