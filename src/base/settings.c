@@ -133,7 +133,7 @@ const struct cede_setting cede_setting_table[CEDE_SETTING_COUNT] = {
     {"CEDE_PRIORITY", "priority", "low|normal|high|N",
      "Higher wins. low is -10, normal 0 (the default) and high 10.", parse_priority},
     {"CEDE_SHARE", "share", "N",
-     "Its weight when busy jobs of equal priority divide a device. The default is 1.", parse_share},
+     "Its weight when busy jobs of equal priority divide a device. None counts as 1.", parse_share},
     {"CEDE_LIMIT", "limit", "PERCENT", "The most of a device's time that it gets, even alone.",
      parse_limit},
     {"CEDE_RESERVE", "reserve", "PERCENT",
@@ -204,6 +204,7 @@ bool cede_settings_load(struct cede_settings *settings_out)
         const char *expected = text && *text ? row->parse(text, settings_out) : NULL;
         if (expected) {
             cede_log("%s is '%.200s'; expected %s", row->variable, text, expected);
+            settings_out->memory_is_bad |= row->parse == parse_memory;
             good = false;
         }
     }

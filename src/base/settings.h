@@ -42,6 +42,7 @@ struct cede_settings {
     char name[CEDE_NAME_BYTES];
     char dir[PATH_MAX];
     bool dir_is_default;
+    bool memory_is_bad; /* a cap was meant, so none must not be assumed */
     const char *plugin; /* a list, with colons; borrowed from the environment; NULL if none */
 };
 

@@ -70,7 +70,8 @@ static bool add_own(const struct cede_settings *settings, struct cede_caps *caps
 
 bool cede_caps_load(const struct cede_settings *settings, struct cede_caps *caps_out)
 {
-    return load_outer(settings, caps_out) && add_own(settings, caps_out);
+    return !settings->memory_is_bad && load_outer(settings, caps_out) &&
+           add_own(settings, caps_out);
 }
 
 /* Makes, locks and removes a ledger. */

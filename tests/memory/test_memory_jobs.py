@@ -235,6 +235,15 @@ def test_a_cap_on_a_closed_board_is_an_error(board):
     assert "Permission denied" in only_line(result.stderr)
 
 
+@each_api
+@pytest.mark.parametrize("value", ["-1", "30000", "100 MiBs"])
+def test_a_mistyped_cap_grants_nothing(board, api, value):
+    """In a container no `cede run` has checked it."""
+    puppet = start(board, api, memory="none").sibling(env={"CEDE_MEMORY": value})
+    assert not puppet.gets(1)
+    assert f"CEDE_MEMORY is '{value}'" in puppet.process.finish().stderr
+
+
 def test_a_cap_holds_on_a_full_board(board):
     board.directory.mkdir()
     fill = """mount -t tmpfs -o size=4k,mode=700 board "$CEDE_DIR" &&

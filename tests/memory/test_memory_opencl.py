@@ -2,6 +2,7 @@
 
 import pytest
 
+from cuda.cuda_harness import ON_GPU
 from harness import sanitizer_options, until
 from memory import puppets
 from memory.puppets import MIB, charged, charges
@@ -44,6 +45,8 @@ def test_without_a_cap_everything_is_counted_and_nothing_refused(board):
 
 @pytest.mark.parametrize("unset", ["LD_PRELOAD", "OPENCL_LAYERS"])
 def test_either_route_applies_the_cap(board, unset):
+    if ON_GPU and unset == "LD_PRELOAD":
+        pytest.skip("the CUDA toolkit's loader has no layers")
     env = {unset: ""} | sanitizer_options(asan="verify_asan_link_order=0")
     puppet = start(board).sibling(env=env)
     assert puppet.ask("sizes") == [64 * MIB] * 2
