@@ -1,9 +1,11 @@
 /* The spec has only mounts and a variable. It has no hook, which the runtime would run as root with
  * the image's files in reach. */
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/container.h"
 #include "base/text.h"
@@ -18,7 +20,7 @@
 #define VERSION_WITH_GROUP "0.7.0"
 #define VERSION_WITHOUT "0.4.0"
 
-static const char *no_group;
+static const char *no_group, *output;
 
 static const char *const flags[] = {"share",  "limit", "reserve", "deadline",
                                     "memory", "level", "dir",     NULL};
@@ -93,6 +95,20 @@ static bool find_board(const char *dir, struct stat *board_out)
     return true;
 }
 
+/* A runtime never sees half of it, and reads no file of the draft's name. */
+static bool save(const json_t *spec)
+{
+    char *draft = cede_cli_format("%s.new", output);
+    bool saved = json_dump_file(spec, draft, CEDE_JSON_STYLE) == 0 && chmod(draft, 0644) == 0 &&
+                 rename(draft, output) == 0;
+    if (!saved) {
+        cede_log("cannot write %.700s: %m", output);
+        unlink(draft);
+    }
+    free(draft);
+    return saved;
+}
+
 static int run(const struct cede_settings *settings, bool json, char **operands)
 {
     (void)json, (void)operands;
@@ -113,7 +129,9 @@ static int run(const struct cede_settings *settings, bool json, char **operands)
                   gives_group ? VERSION_WITH_GROUP : VERSION_WITHOUT, "kind", KIND, "devices",
                   device("low"), device("normal"), device("high"), "containerEdits", edits);
     bool whole = add_mounts(mounts, dir);
-    (whole ? cede_json_print : json_decref)(spec);
+    if (whole && output)
+        whole = save(spec);
+    (whole && !output ? cede_json_print : json_decref)(spec);
     return whole ? 0 : EXIT_FAILURE;
 }
 
@@ -128,11 +146,13 @@ CEDE_COMMAND(cdi) = {
         "The flags hold for every such container, unless its own CEDE_* variables say otherwise.\n"
         "Unlike other commands, this takes " CEDE_NODE_DIR " for the default board.\n",
     .examples = "  sudo mkdir -p /etc/cdi\n"
-                "  cede cdi | sudo tee /etc/cdi/cede.json\n"
+                "  sudo cede cdi -o /etc/cdi/cede.json\n"
                 "  sudo podman run --device nvidia.com/gpu=all --device " KIND "=low IMAGE\n",
     .flags = flags,
     .options =
         (const struct cede_option[]){
+            {"output", 'o', "FILE", "Write the spec there. After a mistake the old one stays.",
+             &output},
             {"no-group", 0, NULL,
              "Do not give containers the board's group, for a runtime that cannot read CDI 0.7.",
              &no_group},

@@ -11,6 +11,8 @@
 
 #define FILE_MAX_BYTES (1 << 16)
 #define BLANKS " \t"
+#define SEPARATORS BLANKS ",;"
+#define TRIMMED SEPARATORS "\"'"
 
 static const char *const keys[] = {"Priority", "Share", "Limit", "Reserve", "Deadline",
                                    "Memory",   "Level", "Dir",   NULL};
@@ -43,12 +45,10 @@ static __attribute__((format(printf, 2, 3))) void fault(struct reader *reader, c
 
 static char *trim(char *text)
 {
-    text += strspn(text, BLANKS);
+    text += strspn(text, TRIMMED);
     size_t length = strlen(text);
-    while (length && strchr(BLANKS, text[length - 1]))
+    while (length && strchr(TRIMMED, text[length - 1]))
         length--;
-    if (length > 1 && *text == '"' && text[length - 1] == '"')
-        text++, length -= 2;
     text[length] = '\0';
     return text;
 }
@@ -76,8 +76,10 @@ static void take(struct reader *reader, struct entry *entry, const char *key, ch
         fault(reader, "%s is given twice", key);
     else if (is_qos)
         entry->names = value;
-    else if (row == cede_setting_find("dir") && *value != '/')
-        expected = "an absolute path";
+    else if (row == cede_setting_find("dir") && (*value != '/' || strpbrk(value, BLANKS)))
+        expected = "an absolute path without blanks";
+    else if (row == cede_setting_find("memory") && !value[strspn(value, "0123456789")])
+        expected = "a size with its unit, such as 8G"; /* to Slurm a bare number is megabytes */
     else if (!(expected = row->parse(value, &entry->settings)))
         entry->values[row - cede_setting_table] = value;
     if (expected)
@@ -90,7 +92,7 @@ static char *cut_key(char *text)
     char *key = text + strlen(text);
     while (key > text && strchr(BLANKS, key[-1]))
         *--key = '\0';
-    while (key > text && !strchr(BLANKS, key[-1]))
+    while (key > text && !strchr(SEPARATORS, key[-1]))
         key--;
     if (key == text)
         return key + strlen(key);

@@ -36,7 +36,7 @@ def test_the_sample_file(board):
     assert succeed(board, "slurm", f"--config={DEPLOY / 'slurm/qos.conf'}") == (
         "urgent           priority 10, on /run/cede\n"
         "interactive      priority 10, on /run/cede\n"
-        "scavenger        priority -10, memory 20G, on /run/cede\n"
+        "scavenger        priority -10, on /run/cede\n"
         "DEFAULT          priority 0, on /run/cede\n"
     )
 
@@ -48,6 +48,7 @@ def test_the_sample_file(board):
         "\ufeffqos=a,b\tPRIORITY=High  memory=8GiB limit=12.5\r\n\r\n",
         "# first\rQOS=a\u200b,b\u00a0Priority=high Memory=8\u00a0G Limit=12.5%\r",
         '# first\n\n  Priority = 10  QOS = a, b  Memory="8 GiB" Limit=12.5 %  # Share=2\n',
+        'QOS="a","b", Priority=\'high\',Memory=8G; Limit=12.5%, Dir=/run/cede,',
     ],
 )
 def test_the_file_as_people_type_it(board, config, text):
@@ -66,7 +67,8 @@ def test_the_file_as_people_type_it(board, config, text):
         ("QOS=a Priority=", "Priority is ''"),
         ("QOS=a high", "QOS has 'a high'"),
         ("QOS=a,,b", "QOS has ''"),
-        ("QOS='a' Priority=high", "QOS has ''a''"),
+        ("QOS=a Memory=2000000", "with its unit"),
+        ("QOS=a Dir=/run/cede Memory 2G", "without blanks"),
         ("QOS=\u201ca\u201d Priority=high", "expected plain names"),
         ("QOS=* Priority=low", "or DEFAULT for all others"),
         ("QOS=gpu[1-2] Priority=low", "QOS has 'gpu[1-2]'"),
@@ -148,6 +150,19 @@ def test_the_spec_follows_cdis_schema(board, flags):
     validator.validate(spec)
     del spec["devices"][0]["containerEdits"]["mounts"][0]["hostPath"]
     assert not validator.is_valid(spec)
+
+
+def test_a_spec_is_replaced_only_by_a_whole_one(board, tmp_path):
+    board.directory.mkdir()
+    board.directory.chmod(0o1777)
+    (folder := tmp_path / "cdi").mkdir()
+    path = folder / "cede.json"
+    assert succeed(board, "cdi", "-o", path) == ""
+    assert board.cede("cdi", "-o", path, "--memory=20").returncode == 2
+    assert board.cede("cdi", "-o", path, f"--dir={tmp_path}/none").returncode == 1
+    assert "Is a directory" in only_line(board.cede("cdi", "-o", folder).stderr)
+    assert json.loads(path.read_text()) == json.loads(succeed(board, "cdi"))
+    assert not list(tmp_path.rglob("*.new"))
 
 
 def test_the_spec_needs_a_board(board):

@@ -131,10 +131,15 @@ def test_of_two_jobs_on_one_node_the_urgent_one_wins(slurm):
     slurm.wait_for(urgent, "running")
     actors.wait_until_stalled(batch)
     rows = [(row["user"], row["priority"], row["memory_cap_bytes"]) for row in slurm.host.ps()]
-    assert rows == [("bob", 10, None), ("alice", -10, 20 << 30)]
+    assert rows == [("bob", 10, None), ("alice", -10, None)]
 
     slurm.run("bob", "scancel", urgent)
     actors.wait_until_flowing(batch)
+
+
+def test_a_job_can_check_its_board(slurm):
+    report = slurm.run("alice", "srun", "--qos=scavenger", "--gres=shard:1", "cede", "doctor")
+    assert report.startswith("Board: /run/cede")
 
 
 @pytest.mark.parametrize("export", ["ALL", "NONE"])
