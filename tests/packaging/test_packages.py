@@ -31,6 +31,25 @@ def test_the_manuals_command_removes_the_tarball_and_nothing_else(dist, tmp_path
     assert {prefix, *prefix.rglob("*")} == shared
 
 
+def test_the_manuals_upgrade_harms_no_running_job(board, dist, tmp_path):
+    prefix = unpack(dist, tmp_path / "prefix")
+    unpack(dist, tmp_path / "cede-new")
+    hook = prefix / "lib/cede/libcede-hook.so"
+    (command,) = re.findall(
+        r"sudo (rsync .*) /usr/local", (ROOT / "docs/installing.md").read_text()
+    )
+    loop = 'echo begun; until [ -e "$0" ]; do /bin/true || exit; done'
+    job = board.start_bare(prefix / "bin/cede", "run", "--", "sh", "-c", loop, tmp_path / "stop")
+    assert job.read() == "begun"
+    for _ in range(10):
+        before = hook.stat().st_ino
+        run("sh", "-c", f'{command} "$0"', prefix, cwd=tmp_path)
+        assert hook.stat().st_ino != before
+    (tmp_path / "stop").touch()
+    result = job.finish()
+    assert (result.returncode, result.stderr) == (0, "")
+
+
 def test_bundled_libraries_have_their_notices(dist, tmp_path):
     prefix = unpack(dist, tmp_path / "prefix")
     notices = prefix / "share/doc/cede/vendor"
