@@ -135,9 +135,8 @@ static void release(struct cede_device *device, void *event)
     pthread_mutex_unlock(&self->lock);
 }
 
-static cede_status record(struct cede_device *device, uint32_t queue, void **event_out)
+static cede_status record_on(struct cede_cuda_executor *self, CUstream stream, void **event_out)
 {
-    struct cede_cuda_executor *self = (struct cede_cuda_executor *)device;
     pthread_mutex_lock(&self->lock);
     CUevent event = self->spare_count ? self->spares[--self->spare_count] : NULL;
     pthread_mutex_unlock(&self->lock);
@@ -145,10 +144,16 @@ static cede_status record(struct cede_device *device, uint32_t queue, void **eve
         event ? CUDA_SUCCESS : cede_cuda.cuEventCreate(&event, CU_EVENT_DISABLE_TIMING);
     if (result != CUDA_SUCCESS)
         return cede_cuda_status("cuEventCreate", result);
-    if ((result = cede_cuda.cuEventRecord(event, self->streams[queue])) != CUDA_SUCCESS)
-        release(device, event);
+    if ((result = cede_cuda.cuEventRecord(event, stream)) != CUDA_SUCCESS)
+        release(&self->device, event);
     *event_out = event;
     return cede_cuda_status("cuEventRecord", result);
+}
+
+static cede_status record(struct cede_device *device, uint32_t queue, void **event_out)
+{
+    struct cede_cuda_executor *self = (struct cede_cuda_executor *)device;
+    return record_on(self, self->streams[queue], event_out);
 }
 
 /* The wait is for the record that the event has now, so it may be used again at once. */
@@ -157,6 +162,21 @@ static cede_status follow(struct cede_device *device, uint32_t queue, void *even
     struct cede_cuda_executor *self = (struct cede_cuda_executor *)device;
     return cede_cuda_status("cuStreamWaitEvent",
                             self->calls.cuStreamWaitEvent(self->streams[queue], event, 0));
+}
+
+cede_status cede_cuda_follow_default_stream(struct cede_cuda_executor *self, bool *waits_out)
+{
+    struct cede_cuda_visit visit = cede_cuda_enter(self->context);
+    *waits_out = !cede_cuda_is_capturing(CU_STREAM_LEGACY) &&
+                 cede_cuda.cuStreamQuery(CU_STREAM_LEGACY) == CUDA_ERROR_NOT_READY;
+    void *event = NULL;
+    cede_status status = *waits_out ? record_on(self, CU_STREAM_LEGACY, &event) : CEDE_OK;
+    if (*waits_out && status == CEDE_OK) {
+        status = follow(&self->device, 0, event);
+        release(&self->device, event);
+    }
+    cede_cuda_leave(visit);
+    return status;
 }
 
 static cede_status ask(struct cede_device *device, void *event, bool blocking)
@@ -263,16 +283,16 @@ static cede_status inside(struct cede_device *device, cede_status (*body)(void *
     return status;
 }
 
-/* As blocking streams, they come after what the program has put on the default stream. */
-static cede_status create_stream(CUstream *stream_out)
+/* Without flags, it comes after what the program has put on the default stream. */
+static cede_status create_stream(CUstream *stream_out, unsigned flags)
 {
-    return cede_cuda_status("cuStreamCreate", cede_cuda.cuStreamCreate(stream_out, 0));
+    return cede_cuda_status("cuStreamCreate", cede_cuda.cuStreamCreate(stream_out, flags));
 }
 
 static cede_status open_stream(struct cede_device *device, uint32_t queue, cede_queue *wrapped_out)
 {
     struct cede_cuda_executor *self = (struct cede_cuda_executor *)device;
-    cede_status status = create_stream(&self->streams[queue]);
+    cede_status status = create_stream(&self->streams[queue], self->stream_flags);
     return status ? status : cede_queue_wrap_cuda(self->streams[queue], wrapped_out);
 }
 
@@ -345,6 +365,8 @@ cede_status cede_executor_create_cuda(const struct cede_flow_options *options,
         &ops, .workers = options->workers ? options->workers : DEFAULT_STREAMS};
     self->device.ops = &device_ops;
     self->context = options->context;
+    /* The default stream would otherwise wait for as long as the resident kernel stays. */
+    self->stream_flags = options->executor == CEDE_EXECUTOR_RESIDENT ? CU_STREAM_NON_BLOCKING : 0;
     pthread_mutex_init(&self->lock, NULL);
     cede_status status = find_context(self);
     if (status != CEDE_OK) {
@@ -352,7 +374,7 @@ cede_status cede_executor_create_cuda(const struct cede_flow_options *options,
         return status;
     }
     struct cede_cuda_visit visit = cede_cuda_enter(self->context);
-    status = create_stream(&self->copier);
+    status = create_stream(&self->copier, 0);
     if (status == CEDE_OK)
         status = cede_device_init(&self->device, failure);
     cede_cuda_leave(visit);

@@ -22,6 +22,7 @@ struct cede_cuda_executor {
     struct cede_device device;
     CUcontext context;
     CUstream streams[CEDE_DEVICE_QUEUES_MAX], copier;
+    unsigned stream_flags; /* of all but the copier */
 
     /* Under `cede run` these are the hooks, so that caps and traces apply. */
     struct {
@@ -53,6 +54,9 @@ struct cede_cuda_args {
 /* Fails unless they are what the kernel declares, since the driver would read past them. */
 cede_status cede_cuda_args_fill(struct cede_cuda_executor *self, const struct cede_op *op,
                                 struct cede_cuda_args *args_out);
+
+/* Makes the first stream's next launch follow what is on the legacy default stream, if any is. */
+cede_status cede_cuda_follow_default_stream(struct cede_cuda_executor *self, bool *waits_out);
 
 /* Whether it is that, and not a CUfunction. */
 bool cede_cuda_is_cukernel(void *kernel);

@@ -2,7 +2,8 @@
 
 /* Each block turns its row round through shared memory, and counts its odd threads. Then
  * most of them return before the last barrier. */
-template <typename word> __device__ void reverse(word *rows, char plus, double2 unused, short times)
+template <typename word>
+__device__ void reverse(word *rows, char plus, const double2 &unused, short times)
 {
     extern __shared__ unsigned char room[];
     word *row = (word *)room;

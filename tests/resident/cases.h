@@ -13,7 +13,7 @@
     X(grids) X(streaming) X(large_batches) X(plans) X(moves) X(failures) X(time_outs) \
     X(loops) X(nests) X(overruns) X(failing_loops)                                    \
     X(idling) X(modesty) X(suspension) X(default_stream) X(signals) X(lost_signals)   \
-    X(bad_input) X(later_sources) X(later_options) X(slow_but_alive)
+    X(bad_input) X(later_sources) X(later_options) X(slow_but_alive) X(wide_plans)
 
 /* These run only when named. */
 #define OTHER_CASES(X)                                                                \

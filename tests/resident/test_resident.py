@@ -15,7 +15,7 @@ from harness import BUILD, SANITIZE, sanitizer_options, until
 
 BUILT = BUILD / "tests/resident"
 CASES = [
-    "grids plans",
+    "grids plans wide_plans",
     "failures time_outs bad_input later_sources later_options",
     "loops nests overruns failing_loops",
     "idling modesty default_stream",

@@ -91,6 +91,15 @@ cede_status cede_resident_check(struct cede_executor *executor, const struct ced
 
 /* ---- Putting the source together ---- */
 
+/* Whether one of the lines begins with either form of an option. */
+static bool names_option(const char *lines, const char *brief, const char *full)
+{
+    for (const char *at = lines; *(at += strspn(at, " \t\n")); at += strcspn(at, "\n"))
+        if (!strncmp(at, brief, strlen(brief)) || !strncmp(at, full, strlen(full)))
+            return true;
+    return false;
+}
+
 static cede_status check_source(const struct cede_source *source, void **kernels_out,
                                 uint32_t task_count)
 {
@@ -107,9 +116,15 @@ static cede_status check_source(const struct cede_source *source, void **kernels
     for (uint32_t i = 0; i < source->task_count; i++)
         if (!source->tasks[i] || !*source->tasks[i] || strpbrk(source->tasks[i], "\r\n"))
             return cede_fail(CEDE_INVALID_ARGUMENT, "task %u's name is not one line of text", i);
-    for (uint32_t i = 0; i < source->option_count; i++)
+    for (uint32_t i = 0; i < source->option_count; i++) {
         if (!source->options[i] || strchr(source->options[i], '\n'))
             return cede_fail(CEDE_INVALID_ARGUMENT, "option %u is not one line of text", i);
+        if (names_option(source->options[i], "-include", "--pre-include"))
+            return cede_fail(CEDE_INVALID_ARGUMENT,
+                             "a header given by %.64s would see the executor's threadIdx and "
+                             "blockIdx, not the task's; #include it in the source",
+                             source->options[i]);
+    }
     return CEDE_OK;
 }
 
@@ -174,7 +189,7 @@ static bool may_read_files(const struct cede_resident_code *code)
         if (!strncmp(at, "include", strlen("include")))
             return true;
     }
-    return strstr(code->options, "-include");
+    return false;
 }
 
 static bool has_word(const char *text, const char *word, size_t length)
@@ -216,7 +231,7 @@ static cede_status compile(struct cede_resident *self, const struct cede_residen
                  cede_resident_epilogue) < 0)
         return cede_flow_no_memory();
     /* The user may ask for this chip's own instructions, as by -arch=sm_90a. */
-    bool has_target = strstr(code->options, "-arch") || strstr(code->options, "--gpu-architecture");
+    bool has_target = names_option(code->options, "-arch", "--gpu-architecture");
     cede_status status;
     if ((has_target ? asprintf(&options, "%s", code->options)
                     : asprintf(&options, "-arch=sm_%d%d\n%s", major,

@@ -30,7 +30,7 @@ static struct cede_executor *inner(struct cede_executor *executor)
     return (struct cede_executor *)((struct cede_resident *)executor)->cuda;
 }
 
-/* These two could wait for a kernel that is stuck. */
+/* Once a task is stuck, an allocation could wait for it, and it may still write. */
 static cede_status reserve(struct cede_executor *executor, size_t size_bytes, uint64_t *address_out)
 {
     cede_status status = cede_resident_health((struct cede_resident *)executor);

@@ -3,13 +3,18 @@
  */
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "flow/resident/resident.h"
+
+/* A program up to this size may go through the ring. */
+#define LIGHT_BYTES (CEDE_RING_BYTES / 16)
 
 struct compiled {
     uint64_t binding; /* of its last replay, and of the home's program if it is current */
     uint64_t end;     /* of the last replay from its home */
     CUdeviceptr home;
+    size_t size_bytes; /* of its program, which it keeps when its buffers change; 0 at first */
     bool is_current;
     struct cede_needs needs;
 };
@@ -140,14 +145,25 @@ cede_status cede_resident_submit(struct cede_executor *executor, const struct ce
                 &program, 0);
 }
 
-/* A plan's program keeps its size when its buffers change. */
+/* Homes have a budget of their own, since a program grows with its tasks' blocks. */
+static bool can_have_home(const struct cede_resident *self, const struct compiled *compiled)
+{
+    return compiled->home || self->home_bytes + compiled->size_bytes <=
+                                 MAX(self->inner_options.cache_bytes, CEDE_RING_BYTES);
+}
+
+static bool find_home(struct cede_resident *self, struct compiled *compiled)
+{
+    if (!compiled->home && can_have_home(self, compiled) &&
+        CEDE_RESIDENT_CALL(self, cuMemAlloc_v2, &compiled->home, compiled->size_bytes) == CEDE_OK)
+        self->home_bytes += compiled->size_bytes;
+    return compiled->home;
+}
+
 static cede_status move_in(struct cede_resident *self, struct compiled *compiled,
                            const struct cede_lowered *program)
 {
-    cede_status status =
-        compiled->home
-            ? cede_resident_wait(&self->executor, compiled->end, CEDE_FOREVER)
-            : CEDE_RESIDENT_CALL(self, cuMemAlloc_v2, &compiled->home, program->size_bytes);
+    cede_status status = cede_resident_wait(&self->executor, compiled->end, CEDE_FOREVER);
     if (status == CEDE_OK)
         status = cede_resident_upload(self, compiled->home, program->bytes, program->size_bytes);
     compiled->is_current = status == CEDE_OK;
@@ -169,12 +185,18 @@ cede_status cede_resident_replay(struct cede_executor *executor, struct cede_pla
     compiled->binding = plan->binding;
     compiled->is_current &= repeats;
 
+    if (compiled->size_bytes > LIGHT_BYTES && !can_have_home(self, compiled))
+        return CEDE_UNSUPPORTED;
     if (!compiled->is_current) {
         struct cede_lowered program;
         cede_status status = cede_lower_plan(self->lowering, plan, &program);
-        if (status == CEDE_OK && !repeats && program.size_bytes <= CEDE_RING_BYTES / 16)
-            return push(self, job, &program, 0);
-        if (status != CEDE_OK || (status = move_in(self, compiled, &program)) != CEDE_OK)
+        if (status != CEDE_OK)
+            return status;
+        compiled->size_bytes = program.size_bytes;
+        bool is_light = program.size_bytes <= LIGHT_BYTES;
+        if ((is_light && !repeats) || !find_home(self, compiled))
+            return is_light ? push(self, job, &program, 0) : CEDE_UNSUPPORTED;
+        if ((status = move_in(self, compiled, &program)) != CEDE_OK)
             return status;
     }
     compiled->end = job.end;
@@ -185,6 +207,7 @@ void cede_resident_forget(struct cede_executor *executor, struct cede_plan *plan
 {
     struct cede_resident *self = (struct cede_resident *)executor;
     struct compiled *compiled = plan->compiled;
+    self->home_bytes -= compiled->home ? compiled->size_bytes : 0;
     if (compiled->home && !self->is_stuck)
         CEDE_RESIDENT_CALL(self, cuMemFree_v2, compiled->home);
     free(compiled);

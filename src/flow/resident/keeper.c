@@ -290,13 +290,17 @@ void cede_keeper_push(struct cede_resident *self, const struct cede_resident_job
     const size_t grain = sizeof(struct cede_grain);
     struct cede_keeper *keeper = &self->keeper;
     struct cede_job *sent = head_of(self, job);
+    bool waits;
+    cede_status status = cede_cuda_follow_default_stream(self->cuda, &waits);
     pthread_mutex_lock(&keeper->lock);
+    if (status != CEDE_OK)
+        break_down(keeper, status);
     /* A kernel that was dismissed is gone in a moment. */
     if (keeper->running && keeper->dismissing && self->harvested == self->pushed)
         for (uint64_t until_ns = cede_deadline_ns(SPIN_NS);
              !has_left(self) && cede_now_ns() < until_ns;)
             continue;
-    keeper->sealed |= keeper->running && (is_held(self) || !suits(self, job));
+    keeper->sealed |= keeper->running && (waits || is_held(self) || !suits(self, job));
     sent->launch = keeper->launch + keeper->sealed;
     if (!job->plan)
         keeper->peak = widest(keeper->peak, job->needs);
@@ -314,8 +318,7 @@ void cede_keeper_push(struct cede_resident *self, const struct cede_resident_job
     pthread_mutex_unlock(&keeper->lock);
 }
 
-/* The next job then takes another launch, which comes after what the program has put on the default
- * stream by then. */
+/* The kernel need not wait for more jobs, so the next takes another launch. */
 static void dismiss(struct cede_resident *self)
 {
     struct cede_keeper *keeper = &self->keeper;

@@ -95,8 +95,9 @@ struct cede_resident {
     struct cede_resident_job jobs[CEDE_JOBS];
     uint64_t pushed, harvested; /* counts of jobs */
     size_t ring_end;
-    bool has_failed; /* as far as the device knows */
-    bool is_stuck;   /* the kernel may never leave, and freeing CUDA's memory would wait for it */
+    size_t home_bytes; /* of the plans that stay on the device */
+    bool has_failed;   /* as far as the device knows */
+    bool is_stuck;     /* the kernel may never leave, and freeing CUDA's memory would wait for it */
     struct cede_keeper keeper;
     struct cede_watchdog watchdog;
     struct cede_resident *next_stuck;

@@ -11,8 +11,8 @@
  * a wait rests. */
 #define LEAP_NS (10 * CEDE_MS)
 
-/* The lowest op that a worker has in hand, or CEDE_NONE. The executor's own streams could be held
- * up by work on the default stream, which waits for the kernel. */
+/* The lowest op that a worker has in hand, or CEDE_NONE. The executor's copier could be held up by
+ * work on the default stream. */
 static uint64_t read_hands(struct cede_resident *self)
 {
     uint64_t hands[CEDE_RESIDENT_MAX] = {0}, lowest = CEDE_NONE;

@@ -53,6 +53,8 @@ void case_bad_input(void)
 
     FAILS(CEDE_INVALID_ARGUMENT, "null", cede_flow_compile(flow, NULL, NULL));
     FAILS(CEDE_INVALID_ARGUMENT, "name", compile("", "a\nb", NULL));
+    FAILS(CEDE_INVALID_ARGUMENT, "#include it", compile("", "add", "--pre-include=a.h"));
+    FAILS(CEDE_INVALID_ARGUMENT, "#include it", compile("", "add", " -include a.h"));
     FAILS(CEDE_INVALID_ARGUMENT, "threads_max",
           cede_flow_compile(flow, &(struct cede_source){"", .threads_max = 1025}, NULL));
 
@@ -160,7 +162,8 @@ void case_compile(void)
         compile("__device__ void f(int *p) { __shared__ int a[1 << 16]; a[*p] = 1; *p = a[p[1]]; }",
                 "f", NULL));
     void *found[2];
-    struct cede_source source = {blocks_text, .tasks = block_tasks, 2};
+    struct cede_source source = {blocks_text, .tasks = block_tasks, 2,
+                                 (const char *[]){"-I/an-archive", "-DDEPTH=8"}, 2};
     cede_status status = cede_flow_compile(flow, &source, found);
     CHECK(status == CEDE_OK || strstr(cede_last_error(), "cuModuleGetGlobal"));
     OK(cede_flow_destroy(flow));

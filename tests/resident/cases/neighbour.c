@@ -126,7 +126,8 @@ void case_suspension(void)
     OK(cede_flow_resume(flow));
 }
 
-/* After a wait, the next task follows the default stream, however soon it comes. */
+/* A task follows the default stream, soon after a wait or beside a running task. And that stream
+ * does not wait for the kernel. */
 void case_default_stream(void)
 {
     open_flow(NULL);
@@ -137,4 +138,21 @@ void case_default_stream(void)
         copy(2, 0);
         CHECK(get(2) == byte);
     }
+
+    SUBMIT(MEET,
+           CEDE_ARGS(cede_update(WORD(1)), HOST_WORD(0), HOST_WORD(1), NUMBER_ARG(PATIENCE_NS)));
+    cede_flow_flush(flow);
+    UNTIL(host_words[0]);
+    MUST(cuMemsetD8Async((uintptr_t)device_words, 100, 1, NULL));
+    MUST(cuStreamSynchronize(NULL));
+    MUST(cuStreamWaitValue32_v2(NULL, (uintptr_t)&host_words[2], 1, CU_STREAM_WAIT_VALUE_EQ));
+    MUST(cuMemsetD8Async((uintptr_t)device_words, 200, 1, NULL));
+    copy(2, 0);
+    cede_flow_flush(flow);
+    cede_sleep(20 * CEDE_MS);
+    host_words[1] = 1;
+    cede_sleep(20 * CEDE_MS);
+    host_words[2] = 1;
+    OK(WAIT());
+    CHECK(get(2) == 200);
 }

@@ -87,6 +87,36 @@ void case_plans(void)
     }
 }
 
+/* Plans with many blocks have large programs. Those beyond the budget are streamed. */
+void case_wide_plans(void)
+{
+    const size_t budget_bytes = 8 << 20;
+    size_t before_bytes, after_bytes, total_bytes;
+    open_flow(&(struct cede_flow_options){.cache_bytes = budget_bytes});
+    MUST(cuMemGetInfo_v2(&before_bytes, &total_bytes));
+    for (unsigned round = 0; round < 24; round++) {
+        unsigned key = round / 2;
+        bool live;
+        cede_flow_run_begin(flow, &(struct cede_run){&key, sizeof key, &words, 1, 0}, &live);
+        if (live) {
+            add(0, 1);
+            cede_flow_if(flow, CONTROL(1));
+            for (int i = 0; i < 250; i++)
+                SUBMIT(ADD, .grid = {1024}, CEDE_ARGS(cede_update(span(0, 1024)), NUMBER_ARG(1)));
+            cede_flow_else(flow);
+            add(0, 2);
+            cede_flow_end(flow);
+        }
+        OK(cede_flow_run_end(flow));
+    }
+    OK(WAIT());
+    MUST(cuMemGetInfo_v2(&after_bytes, &total_bytes));
+    CHECK(get(0) == 72 && stats().cache_hits == 12);
+    /* Others use a real card too. */
+    CHECK(!count_launches(&(struct test_launches){0}) ||
+          before_bytes - after_bytes <= budget_bytes);
+}
+
 /* The arena is compacted, by less than a temporary's size and by more. */
 void case_moves(void)
 {

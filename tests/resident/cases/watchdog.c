@@ -22,13 +22,11 @@ void case_stuck(void)
     add(0, 1);
     SUBMIT(ADD, .grid = {2}, CEDE_ARGS(cede_update(span(0, 2)), NUMBER_ARG(1)));
     cede_flow_flush(flow);
-    MUST(cuMemsetD8Async((uintptr_t)(device_words + 9), 1, 1, NULL));
     cede_status status;
     UNTIL((status = cede_flow_wait(flow, 20 * CEDE_MS)) != CEDE_TIMED_OUT);
     FAILS(CEDE_DEVICE_ERROR, "task 3 (MEET): timed out", status);
     FAILS(CEDE_DEVICE_ERROR, "task 3 (MEET)",
           cede_flow_compile(flow, &(struct cede_source){.text = ""}, NULL));
-    /* A copy would wait for the default stream, and so for the kernel. */
     struct cede_region first = WORD(0);
     FAILS(CEDE_DEVICE_ERROR, "task 3 (MEET)", cede_flow_read(flow, &first, &(uint64_t){0}));
     FAILS(CEDE_DEVICE_ERROR, "task 3 (MEET)", WAIT());

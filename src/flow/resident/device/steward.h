@@ -12,6 +12,7 @@
 #endif
 
 #define CEDE_TICKETS_MAX ((uint32_t)1 << 30) /* of a stretch */
+#define CEDE_FETCH_DEPTH 4
 
 /* Returns 0 if the kernel is to leave. */
 CEDE_CODE uint64_t cede_await_bell(const struct cede_visit *visit, struct cede_worker *self,
@@ -234,19 +235,16 @@ CEDE_CODE enum cede_chore cede_find_chore(const struct cede_visit *visit, struct
 CEDE_CODE const struct cede_job *cede_fetch_job(const struct cede_visit *visit,
                                                 const struct cede_worker *self)
 {
-    enum {
-        DEPTH = 4
-    };
     uint32_t first = self->chore_first, count = self->chore_count;
     if (self->steward.number == visit->job &&
         count * sizeof(struct cede_grain) == sizeof visit->head)
         return &visit->head;
-    for (uint32_t at = cede_lane(); at < count; at += DEPTH * cede_lanes()) {
-        struct cede_grain grains[DEPTH];
-        for (uint32_t i = 0; i < DEPTH; i++)
+    for (uint32_t at = cede_lane(); at < count; at += CEDE_FETCH_DEPTH * cede_lanes()) {
+        struct cede_grain grains[CEDE_FETCH_DEPTH];
+        for (uint32_t i = 0; i < CEDE_FETCH_DEPTH; i++)
             if (at + i * cede_lanes() < count)
                 grains[i] = visit->host_ring[first + at + i * cede_lanes()];
-        for (uint32_t i = 0; i < DEPTH; i++)
+        for (uint32_t i = 0; i < CEDE_FETCH_DEPTH; i++)
             if (at + i * cede_lanes() < count)
                 visit->ring[first + at + i * cede_lanes()] = grains[i];
     }

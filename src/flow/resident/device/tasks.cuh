@@ -61,6 +61,14 @@ template <typename... types>
 struct cede_signature<void (*)(types...) noexcept> : cede_signature<void (*)(types...)> {
 };
 
+/* A reference binds to a copy. */
+template <typename type> struct cede_copy {
+    using kind = type;
+};
+
+template <typename type> struct cede_copy<type &> : cede_copy<type> {
+};
+
 /* Pointers stay generic: telling NVRTC 13.0 that they are global makes it loop for ever. */
 template <auto task, uint32_t end, typename... rest> struct cede_caller {
     template <typename... given>
@@ -84,7 +92,7 @@ struct cede_caller<task, end, next, rest...> {
 template <auto task, typename... types>
 CEDE_CODE void cede_call(void (*)(types...), const uint64_t *args)
 {
-    cede_caller<task, 0, types...>::call((const char *)args);
+    cede_caller<task, 0, typename cede_copy<types>::kind...>::call((const char *)args);
 }
 
 } // namespace cede_device
