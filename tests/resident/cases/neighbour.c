@@ -130,7 +130,7 @@ void case_suspension(void)
  * does not wait for the kernel. */
 void case_default_stream(void)
 {
-    open_flow(NULL);
+    open_flow(&(struct cede_flow_options){.workers = 2}); /* so no launch is made for more */
     for (unsigned char byte = 1; byte < 100; byte++) {
         add(1, 1);
         OK(WAIT());
