@@ -233,8 +233,10 @@ cede_status cede_arena_place(struct cede_flow_state *flow, struct cede_buffer_st
 {
     struct cede_scope *scope = buffer->scope;
     uint64_t room_bytes = room_of(buffer);
-    if (room_bytes > scope->size_bytes - scope->used_bytes && scope == &flow->loop.scope)
+    if (room_bytes > scope->size_bytes - scope->used_bytes && scope == &flow->loop.scope) {
         cede_loop_widen(&flow->loop);
+        review_gap(flow, TAILQ_FIRST(&scope->placed));
+    }
     if (room_bytes > scope->size_bytes - scope->used_bytes)
         return cede_fail(
             CEDE_OUT_OF_RESOURCES,
@@ -262,7 +264,11 @@ cede_status cede_arena_compact(struct cede_flow_state *flow, bool all)
     cede_status status = CEDE_OK;
     while (all && status == CEDE_OK && !TAILQ_EMPTY(&scope->unplaced))
         status = cede_arena_place(flow, TAILQ_FIRST(&scope->unplaced));
-    return status ? status : close_gaps(flow, scope);
+    if (status != CEDE_OK)
+        return cede_fail(status,
+                         "before a loop or branch, unwritten temporaries get their room: %s",
+                         cede_last_error());
+    return close_gaps(flow, scope);
 }
 
 struct cede_buffer_state *cede_arena_twin(struct cede_flow_state *flow,

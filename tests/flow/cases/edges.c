@@ -224,3 +224,55 @@ CASE(what_fits_in_a_loop_does_not_depend_on_the_workers)
           add_in_a_loop(0, 3841));
     FAILS(CEDE_OUT_OF_RESOURCES, "an iteration's arena has 1024", add_in_a_loop(4, 1024));
 }
+
+static char *lowest, *highest;
+
+static cede_status note_span(void *const *args, uint64_t block)
+{
+    (void)block;
+    char *start = args[0], *end = start + *(size_t *)args[1];
+    lowest = !lowest || start < lowest ? start : lowest;
+    highest = end > highest ? end : highest;
+    return CEDE_OK;
+}
+
+/* An iteration that outgrows its share must move what it holds, wherever that share lay. */
+CASE(ragged_iterations_stay_within_the_arena)
+{
+    enum {
+        UNITS = 64
+    };
+    uint64_t random = 0;
+    for (int round = 0; round < 200; round++) {
+        cede_flow flow = OPEN(.workers = 2 + round % 3, .arena_bytes = (size_t)UNITS * 256);
+        lowest = highest = NULL;
+        cede_flow_loop_begin(flow, NULL);
+        for (int iteration = 0; iteration < 6; iteration++) {
+            cede_flow_loop_next(flow);
+            for (uint32_t left = below(&random, 3) ? 8 : UNITS, units; left; left -= units) {
+                units = 1 + below(&random, left);
+                size_t size_bytes = (size_t)units * 256;
+                OK(SUBMIT(flow, .kernel = note_span, .workers = {0, 1},
+                          CEDE_ARGS(cede_write(word(temporary(flow, size_bytes), 0)),
+                                    cede_value(&size_bytes, sizeof size_bytes))));
+            }
+        }
+        cede_flow_loop_end(flow);
+        OK(cede_flow_destroy(flow));
+        CHECK(highest - lowest <= (long)UNITS * 256);
+    }
+}
+
+CASE(a_templates_tile_may_lie_within_one_row_of_its_formal)
+{
+    cede_flow flow = OPEN(.executor = CEDE_EXECUTOR_SERIAL);
+    cede_template made;
+    struct cede_task_arg formal = cede_update(cede_tile(0, 0, 100, 4, 128));
+    struct cede_task_arg inner = cede_update(cede_tile(1, 128, 20, 3, 40));
+    struct cede_task task = {.kernel = nothing, .args = &inner, .arg_count = 1};
+    OK(cede_flow_template(flow, &formal, 1, &task, 1, &made));
+    inner.region.offset_bytes++;
+    FAILS(CEDE_INVALID_ARGUMENT, "outside its formal",
+          cede_flow_template(flow, &formal, 1, &task, 1, &made));
+    CHECK(cede_flow_destroy(flow) == CEDE_INVALID_ARGUMENT);
+}
