@@ -35,15 +35,23 @@ static uint64_t key_of(const struct cede_shape *shape)
     return shape->address - (shape->address / shape->pitch_bytes & band_mask) * shape->pitch_bytes;
 }
 
-/* Gives both one pitch, unless they have none or two. */
+static inline void set_pitch(struct hull *hull, uint64_t pitch)
+{
+    if (hull->pitch == pitch)
+        return;
+    hull->column = (hull->pitch ? hull->column : hull->start) % pitch;
+    hull->width = hull->pitch ? hull->width : hull->end - hull->start;
+    hull->pitch = pitch;
+}
+
+/* Gives both one pitch, unless they have none. */
 static inline bool share_pitch(struct hull *a, struct hull *b)
 {
-    if (!a->pitch == !b->pitch)
-        return a->pitch && a->pitch == b->pitch;
-    struct hull *plain = a->pitch ? b : a;
-    plain->pitch = a->pitch | b->pitch;
-    plain->column = plain->start % plain->pitch;
-    plain->width = plain->end - plain->start;
+    uint64_t pitch = cede_common_pitch(a->pitch, b->pitch);
+    if (!pitch)
+        return false;
+    set_pitch(a, pitch);
+    set_pitch(b, pitch);
     return true;
 }
 
@@ -53,8 +61,6 @@ static inline void widen(struct hull *hull, struct hull more)
         uint64_t end = MAX(hull->column + hull->width, more.column + more.width);
         hull->column = MIN(hull->column, more.column);
         hull->width = end - hull->column;
-    } else {
-        hull->pitch = 0;
     }
     hull->start = MIN(hull->start, more.start);
     hull->end = MAX(hull->end, more.end);
@@ -64,10 +70,7 @@ static inline bool may_meet(struct hull a, struct hull b)
 {
     if (a.start >= b.end || b.start >= a.end)
         return false;
-    if (!share_pitch(&a, &b))
-        return true;
-    uint64_t ahead = b.column - a.column + (b.column < a.column ? a.pitch : 0);
-    return ahead < a.width || a.pitch - ahead < b.width;
+    return !share_pitch(&a, &b) || cede_columns_meet(a.pitch, a.column, a.width, b.column, b.width);
 }
 
 static void gather_marks(const struct cede_overlap_node *nodes, struct cede_overlap_node *node)

@@ -1,7 +1,8 @@
 /* A set of shapes, numbered from 1, that finds those which overlap another.
  *
- * It is a treap. Each subtree knows the addresses that its shapes lie between and, if its tiles
- * share a pitch, the columns too. So tiles that interleave do not slow each other's searches. */
+ * It is a treap. Each subtree knows the addresses that its shapes lie between, and their columns
+ * under the greatest pitch that divides all its tiles'. So tiles that interleave do not slow each
+ * other's searches. */
 #ifndef CEDE_FLOW_OVERLAPS_H
 #define CEDE_FLOW_OVERLAPS_H
 

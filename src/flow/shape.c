@@ -1,6 +1,7 @@
 #include "flow/shape.h"
 
 #include <inttypes.h>
+#include <sys/param.h>
 
 bool cede_shape_of_tile(const struct cede_region *region, uint64_t room_bytes,
                         struct cede_shape *shape_out)
@@ -64,8 +65,12 @@ bool cede_shapes_overlap(const struct cede_shape *a, const struct cede_shape *b)
 
     uint64_t first_end = a->address + a->size_bytes, end = cede_shape_end(b);
     uint64_t row = first_end > b->address ? 0 : (b->address - first_end) / a->pitch_bytes + 1;
-    /* With one pitch, each row after the first lies to the other tile as the second does. */
-    uint64_t rows = a->pitch_bytes == b->pitch_bytes && row + 2 < a->rows ? row + 2 : a->rows;
+    /* After the first, rows come to lie to the other tile in the same way again and again. */
+    uint64_t common = cede_common_pitch(a->pitch_bytes, b->pitch_bytes);
+    uint64_t rows = MIN(a->rows, row + 1 + b->pitch_bytes / common);
+    if (!cede_columns_meet(common, a->address % common, a->size_bytes, b->address % common,
+                           b->size_bytes))
+        return false;
     for (; row < rows; row++) {
         uint64_t start = a->address + row * a->pitch_bytes;
         if (start >= end)
@@ -83,6 +88,8 @@ bool cede_shape_covers(const struct cede_shape *outer, const struct cede_shape *
     if (outer->rows == 1 || !inner->size_bytes)
         return true;
     uint64_t column = (inner->address - outer->address) % outer->pitch_bytes;
-    return column + inner->size_bytes <= outer->size_bytes &&
-           inner->pitch_bytes % outer->pitch_bytes == 0;
+    uint64_t width = inner->pitch_bytes % outer->pitch_bytes
+                         ? cede_shape_end(inner) - inner->address
+                         : inner->size_bytes;
+    return column + width <= outer->size_bytes;
 }

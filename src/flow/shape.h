@@ -39,9 +39,28 @@ static inline bool cede_shape_of(const struct cede_region *region, uint64_t buff
 /* Sets the message for a region that cede_shape_of refused. */
 cede_status cede_shape_refuse(const struct cede_region *region, uint64_t buffer_bytes);
 
+/* The greatest that divides both. 0 stands for none. */
+static inline uint64_t cede_common_pitch(uint64_t a, uint64_t b)
+{
+    while (b && a != b) {
+        uint64_t rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a;
+}
+
+/* Each span begins below the pitch, and may wrap around. */
+static inline bool cede_columns_meet(uint64_t pitch, uint64_t a, uint64_t a_width, uint64_t b,
+                                     uint64_t b_width)
+{
+    uint64_t ahead = b - a + (b < a ? pitch : 0);
+    return ahead < a_width || pitch - ahead < b_width;
+}
+
 bool cede_shapes_overlap(const struct cede_shape *a, const struct cede_shape *b);
 
-/* May miss a tile that lies within one of an unrelated pitch. */
+/* May miss a tile that lies within several rows of one of an unrelated pitch. */
 bool cede_shape_covers(const struct cede_shape *outer, const struct cede_shape *inner);
 
 #endif

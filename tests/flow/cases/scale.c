@@ -42,6 +42,23 @@ CASE(interleaved_tiles_do_not_slow_each_other)
     OK(cede_flow_destroy(flow));
 }
 
+/* A look at each row of every earlier tile, for each new one. */
+CASE(tiles_of_different_pitches_do_not_slow_each_other)
+{
+    const size_t count = 65536;
+    static char cells[2 * 65536];
+    cede_flow flow = OPEN(.executor = CEDE_EXECUTOR_SERIAL);
+    cede_buffer buffer = borrow(flow, cells, sizeof cells);
+    for (size_t stride = 1; stride < count; stride *= 2)
+        for (size_t i = 0; i < stride; i++)
+            OK(SUBMIT(flow, .kernel = nothing,
+                      CEDE_ARGS(cede_update(cede_tile(buffer, i, 1, count / stride, 2 * stride)),
+                                cede_update(cede_tile(buffer, i + stride, 1, count / stride,
+                                                      2 * stride)))));
+    CHECK(stats_of(flow).edges >= count - 2 && stats_of(flow).edges < 16 * count);
+    OK(cede_flow_destroy(flow));
+}
+
 /* A look at each earlier read, for each read. */
 CASE(reads_that_overlap_do_not_slow_each_other)
 {
