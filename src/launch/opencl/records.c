@@ -47,11 +47,11 @@ static enum cede_reading read_times(struct cede_timer *timer, bool last_chance,
     const cl_icd_dispatch *cl = timer->record->dispatch;
     cl_event event = ((struct timer *)timer)->event;
     cl_ulong queued_ns, start_ns, end_ns;
-    /* There are no times until it is complete, which it may become between the two questions. */
-    bool ended = STAMP(END, end_ns);
-    if (!ended && cede_opencl_event_status(cl, event) > CL_COMPLETE && !last_chance)
+    /* Before it is complete, NVIDIA's driver gives wrong times where others give none. */
+    cl_int status = cede_opencl_event_status(cl, event);
+    if (status > CL_COMPLETE && !last_chance)
         return CEDE_READING_PENDING;
-    bool known = (ended || STAMP(END, end_ns)) && STAMP(QUEUED, queued_ns) &&
+    bool known = status == CL_COMPLETE && STAMP(END, end_ns) && STAMP(QUEUED, queued_ns) &&
                  STAMP(START, start_ns) && start_ns <= end_ns;
     if (known)
         *times_out =
