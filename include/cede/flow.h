@@ -273,7 +273,7 @@ struct cede_task {
     .arg_count =                                         \
         sizeof((const struct cede_task_arg[]){__VA_ARGS__}) / sizeof(struct cede_task_arg)
 
-/* Adds a task to the open batch. It blocks while the window is full. */
+/* Adds a task to the open batch. It blocks while the window, or 32 batches, are unfinished. */
 CEDE_API cede_status cede_flow_submit(cede_flow flow, const struct cede_task *task);
 
 /* ---- Templates ---- */

@@ -32,7 +32,8 @@ struct group {
     struct cede_entry entry;
     _Atomic uint32_t users; /* calls that need the mapping */
     _Atomic uint64_t looked_ns;
-    _Atomic int32_t dead; /* a rank, or -1 */
+    _Atomic uint64_t came_ns; /* when a wait in this process last ended well */
+    _Atomic int32_t dead;     /* a rank, or -1 */
     struct board *board;
     size_t mapped_bytes;
     uint32_t rank, size;
@@ -347,6 +348,10 @@ bool cede_signal_poll(const struct cede_signal *signal, uint64_t base, uint64_t 
     uint64_t now_ns = cede_now_ns(), wanted = base + signal->value;
     int32_t lost = find_lost(group, now_ns);
     uint64_t value = atomic_load_explicit(word_of(group, signal), memory_order_acquire);
+    /* Waits that run one by one would begin when the one before ends. */
+    if (value >= wanted)
+        group->came_ns = now_ns;
+    since_ns = MIN(MAX(since_ns, group->came_ns), now_ns);
     if (value < wanted && lost >= 0)
         *status_out = cede_fail(
             CEDE_DEVICE_ERROR, "rank %d %s while signal %u of rank %u was awaited", lost,

@@ -66,6 +66,24 @@ CASE(two_processes_take_turns_by_signals)
     expect_success(peer);
 }
 
+/* All begin at once, and together they take longer than each may. */
+CASE(waits_on_a_peer_that_goes_on_do_not_time_out)
+{
+    choose_name();
+    long *shared;
+    cede_group group = join(0, 1, &shared);
+    cede_flow flow = OPEN(.workers = 2), poster = OPEN(.executor = CEDE_EXECUTOR_SERIAL);
+    for (uint64_t value = 1; value <= 100; value++)
+        SUBMIT(flow, .await = &(struct cede_signal){group, .value = value, .timeout_ns = CEDE_S});
+    cede_flow_flush(flow);
+    for (uint64_t value = 1; value <= 100; value++) {
+        cede_sleep(15 * CEDE_MS);
+        SUBMIT(poster, .post = &(struct cede_signal){group, .value = value});
+        OK(WAIT(poster));
+    }
+    CHECK(!cede_flow_destroy(flow) && !cede_flow_destroy(poster) && !cede_group_leave(group));
+}
+
 CASE(a_waiting_task_holds_no_worker)
 {
     choose_name();
