@@ -15,6 +15,9 @@
 #define cede_lanes() 1U
 #define cede_sync() (void)0
 #define cede_sync_any(mine) (mine)
+#define cede_meet_any(mine) (mine)
+#define cede_warp_any(mine) (mine)
+#define cede_pin(value) (value)
 
 #define cede_load(word) __atomic_load_n(word, __ATOMIC_ACQUIRE)
 #define cede_store(word, value) (void)__atomic_exchange_n(word, value, __ATOMIC_RELEASE)

@@ -5,6 +5,7 @@
  *
  *   CEDE_CODE, CEDE_ASIDE                    begin a function: inline, or kept off the usual path
  *   cede_lane, cede_lanes, cede_sync[_any]   the worker's lanes and their barrier
+ *   cede_meet_any, cede_warp_any, cede_pin   a task's barrier, a warp's vote, a value kept at hand
  *   cede_load, cede_store, cede_add, ...     atomic operations among workers, which may be relaxed
  *   cede_acquire, cede_release               fences: after a load, and before a store
  *   cede_host_load, cede_host_store, ...     the same towards the host
@@ -31,7 +32,11 @@ enum {
      * launches it again. */
     CEDE_SPIN_NS = 1000000000,
 
-    CEDE_POLLS = 8, /* of a counter, between looks at anything else */
+    /* Polls of a counter: between looks at anything else, and before the first look. That covers
+     * the levels in flight, but delays a loop's end. */
+    CEDE_POLLS = 8,
+    CEDE_FIRST_POLLS = 64,
+    CEDE_FIRST_LOOP_POLLS = 24,
 };
 
 enum cede_role {

@@ -33,8 +33,7 @@ __device__ __forceinline__ void cede_device::cede_run_task(uint32_t task, const 
 extern "C" __global__ void __launch_bounds__(CEDE_THREADS_MAX)
     cede_resident(cede_device::cede_visit cede_given)
 {
-    /* The shuffle keeps the address in a register. The assembler would rather work it out again,
-     * from a special register that is slow to read. */
+    /* Like cede_pin, but it also tells the assembler that all lanes have the one address. */
     auto *cede_own = (cede_device::cede_block *)__cvta_shared_to_generic(
         __shfl_sync(~0U, (unsigned)__cvta_generic_to_shared(&cede_device::cede_here), 0));
     if (!cede_device::cede_lane())

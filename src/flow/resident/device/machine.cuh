@@ -61,13 +61,31 @@ CEDE_CODE uint32_t cede_lanes()
     return blockDim.x;
 }
 
-/* Unlike __syncthreads, these let a warp's threads come at different times. */
+/* All lanes come to these from one place. */
 CEDE_CODE void cede_sync()
 {
-    asm volatile("barrier.sync 0;" ::: "memory");
+    __syncthreads();
 }
 
 CEDE_CODE bool cede_sync_any(bool mine)
+{
+    return __syncthreads_or(mine);
+}
+
+CEDE_CODE bool cede_warp_any(bool mine)
+{
+    return __any_sync(~0U, mine);
+}
+
+/* The same value. The assembler would rather work it out again where it is used, and more slowly.
+ */
+template <typename type> CEDE_CODE type cede_pin(type value)
+{
+    return __shfl_sync(~0U, value, cede_lane());
+}
+
+/* This one lets a warp's threads come from different places. */
+CEDE_CODE bool cede_meet_any(bool mine)
 {
     uint32_t any;
     asm volatile("{ .reg .pred p, q; setp.ne.u32 p, %1, 0; barrier.red.or.pred q, 0, p;"

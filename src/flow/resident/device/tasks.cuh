@@ -26,7 +26,7 @@ template <typename size> CEDE_CODE uint3 cede_triple(const size *sizes)
  * true, but must be used: a warp whose lanes come from both places runs the code of only one. */
 CEDE_CODE void cede_sync_task()
 {
-    if (!cede_sync_any(true))
+    if (!cede_meet_any(true))
         __trap();
 }
 

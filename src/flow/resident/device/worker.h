@@ -115,27 +115,67 @@ CEDE_ASIDE void cede_discard(const struct cede_visit *visit, const struct cede_w
 
 /* ---- Waiting for earlier ones ---- */
 
+/* A warp polls as one, since lanes that part are slow to meet again. A lane with no edge has one of
+ * no units. Returns whether all the counts have come. */
+CEDE_CODE bool cede_poll(const struct cede_visit *visit, const struct cede_worker *self,
+                         struct cede_edge edge, uint32_t polls, uint64_t *count)
+{
+    const uint64_t *counter = cede_counter(visit, edge.to >> 8);
+    uint32_t wanted = edge.units * (self->pass + ((edge.to & 0xFF) != CEDE_EDGE_LAP));
+    bool waits;
+    do {
+        if ((uint32_t)(*count >> 32) < wanted)
+            *count = cede_load(counter);
+        waits = cede_warp_any((uint32_t)(*count >> 32) < wanted);
+    } while (waits & (--polls != 0));
+    return !waits;
+}
+
 CEDE_CODE bool cede_await_edge(const struct cede_visit *visit, struct cede_worker *self,
                                struct cede_edge edge)
 {
     uint32_t action = edge.to & 0xFF, pass = self->pass;
-    uint32_t wanted = edge.units * (pass + (action != CEDE_EDGE_LAP));
-    uint64_t *counter = cede_counter(visit, edge.to >> 8), since_ns = 0;
-    uint64_t *stop = &visit->state->slots[self->progress.slot].stop;
-    uint32_t lost = action == CEDE_EDGE_LAP ? 0 : 1u << action;
+    uint64_t *stop = &visit->state->slots[self->progress.slot].stop, since_ns = 0, count = 0;
     for (;;) {
         uint64_t end = pass ? cede_load(stop) : CEDE_NONE;
-        for (uint32_t polls = 0; polls < CEDE_POLLS; polls++) {
-            uint64_t count = cede_load(counter);
-            if ((uint32_t)(count >> 32) < wanted)
-                continue;
-            if (count & lost)
-                self->cue.cancelled = 1;
-            return true;
-        }
-        if (end <= pass || cede_gives_up(visit, self, &since_ns, CEDE_SPIN_NS))
+        if (cede_poll(visit, self, edge, CEDE_POLLS, &count))
+            break;
+        if (cede_warp_any(end <= pass || cede_gives_up(visit, self, &since_ns, CEDE_SPIN_NS)))
             return false;
     }
+    if (action != CEDE_EDGE_LAP && count >> action & 1)
+        self->cue.cancelled = 1;
+    return true;
+}
+
+CEDE_CODE struct cede_edge cede_edge_at(const struct cede_worker *self, uint32_t index)
+{
+    const struct cede_grain *node =
+        (const struct cede_grain *)(self->stretch.program + self->ticket.node);
+    struct cede_edge edge = {0, 0};
+    if (index < self->ticket.edge_count)
+        edge = ((const struct cede_edge *)(node + self->ticket.grains))[index];
+    return edge;
+}
+
+/* Returns false if the ticket has been given up. */
+CEDE_CODE bool cede_await_edges(const struct cede_visit *visit, struct cede_worker *self)
+{
+    bool came = true;
+    for (uint32_t i = cede_lane(); came && cede_warp_any(i < self->ticket.edge_count);
+         i += cede_lanes())
+        came = cede_await_edge(visit, self, cede_edge_at(self, i));
+    cede_acquire();
+    if (!cede_sync_any(!came))
+        return true;
+    if (cede_lane())
+        return false;
+    uint64_t stop = cede_load(&visit->state->slots[self->progress.slot].stop);
+    if (stop <= self->pass)
+        cede_discard(visit, self, stop);
+    else
+        cede_park(visit, self);
+    return false;
 }
 
 /* ---- Actions ---- */
@@ -275,17 +315,28 @@ CEDE_ASIDE uint32_t cede_act_with_care(const struct cede_visit *visit, struct ce
     return 0;
 }
 
-/* Lanes that are not in the task, or have returned from it, keep coming to its barriers until all
- * have. So a block may have any size, and its threads may return early, as a kernel's may. */
-CEDE_CODE void cede_act(const struct cede_visit *visit, struct cede_worker *self)
+/* A lane that is not in the task gets CEDE_VERB_NOTHING. */
+CEDE_CODE uint32_t cede_own_verb(struct cede_cue cue)
+{
+    return cede_lane() < cue.lanes ? cue.verb : (uint32_t)CEDE_VERB_NOTHING;
+}
+
+CEDE_CODE struct cede_cue cede_take_cue(const struct cede_visit *visit, struct cede_worker *self)
 {
     struct cede_cue cue = self->cue;
-    uint32_t lanes = cue.lanes;
-    if (__builtin_expect((lanes == 0) | cue.cancelled, 0))
-        lanes = cede_act_with_care(visit, self, cue);
-    if (cede_lane() < lanes)
+    if (__builtin_expect((cue.lanes == 0) | cue.cancelled, 0))
+        cue.lanes = cede_act_with_care(visit, self, cue);
+    cue.verb = cede_own_verb(cue);
+    return cue;
+}
+
+/* Lanes that are not in the task, or have returned from it, keep coming to its barriers until all
+ * have. So a block may have any size, and its threads may return early, as a kernel's may. */
+CEDE_CODE void cede_act(const struct cede_worker *self, struct cede_cue cue)
+{
+    if (cue.verb != CEDE_VERB_NOTHING)
         cede_run_task(cue.verb - CEDE_VERB_TASK, (const uint64_t *)(self->node + cue.args));
-    while (cede_sync_any(false))
+    while (cede_meet_any(false))
         continue;
 }
 
@@ -314,11 +365,9 @@ CEDE_ASIDE void cede_lose(const struct cede_visit *visit, struct cede_worker *se
     self->cue.cancelled = self->progress.lost = 1;
 }
 
-/* Release first: that publishes the unit's work to cede_await_edge. */
-CEDE_CODE void cede_finish(const struct cede_visit *visit, struct cede_worker *self,
-                           uint64_t *counter)
+/* Release first, and count: that publishes the unit's work to cede_poll. */
+CEDE_CODE void cede_finish(const struct cede_visit *visit, struct cede_worker *self)
 {
-    cede_count(counter, CEDE_ONE_UNIT);
     self->has_worked = 1;
     cede_retire(visit, self->progress.slot, 1);
 }
@@ -332,25 +381,22 @@ CEDE_ASIDE void cede_finish_unusually(const struct cede_visit *visit, struct ced
     if (ends_loop)
         cede_min(&visit->state->slots[self->progress.slot].stop, self->pass + 1);
     cede_release();
-    self->has_worked = 1;
-    if (ends_loop && counter == self->stretch.lap)
-        cede_retire(visit, self->progress.slot, 1);
-    else
-        cede_finish(visit, self, cede_counter(visit, counter));
+    if (!ends_loop || counter != self->stretch.lap)
+        cede_count(cede_counter(visit, counter), CEDE_ONE_UNIT);
+    cede_finish(visit, self);
 }
 
-/* If one byte of a while's word is not 0, its test can be passed over. */
-CEDE_CODE bool cede_finish_as_usual(const struct cede_visit *visit, struct cede_worker *self)
+/* Counts the unit, unless its last block has failed. If one byte of a while's word is not 0, its
+ * test can be passed over. The fence hides the reads. */
+CEDE_CODE bool cede_count_as_usual(const struct cede_worker *self, uint64_t *counter)
 {
-    struct cede_close close = self->close;
-    if (__builtin_expect((close.counter == 0) | (close.fault != CEDE_NONE) | self->cue.cancelled,
-                         0))
-        return false;
-    if (close.word && !*close.word)
-        return false;
+    uint64_t fault = self->close.fault;
+    uint8_t word = self->close.word ? *self->close.word : 1;
     cede_release();
-    cede_finish(visit, self, close.counter);
-    return true;
+    bool is_usual = (fault == CEDE_NONE) & (word != 0);
+    if (__builtin_expect(is_usual, 1))
+        cede_count(counter, CEDE_ONE_UNIT);
+    return is_usual;
 }
 
 /* Lane 0 takes the unit's next block or action in hand, or returns false. */
@@ -397,49 +443,52 @@ CEDE_CODE void cede_begin_unit(const struct cede_visit *visit, struct cede_worke
     cede_take_action(visit, self, grain);
 }
 
+/* Lane 0 has the unit's counter if the block in hand may simply close it. */
+CEDE_CODE uint64_t *cede_closing(const struct cede_worker *self)
+{
+    return cede_lane() || self->cue.cancelled ? 0 : self->close.counter;
+}
+
+/* Between the last count and the unit's own, the usual path reads only the task's arguments and
+ * what tells whether it went well. All else is in registers before the wait. */
 CEDE_CODE void cede_do_unit(const struct cede_visit *visit, struct cede_worker *self)
 {
     struct cede_ticket ticket = self->ticket;
-    const struct cede_grain *node =
-        (const struct cede_grain *)(self->stretch.program + ticket.node);
-    const struct cede_edge *edges = (const struct cede_edge *)(node + ticket.grains);
-    struct cede_edge edge = {0, 0};
-    if (cede_lane() < ticket.edge_count)
-        edge = edges[cede_lane()];
+    struct cede_edge edge = cede_edge_at(self, cede_lane());
     for (uint32_t i = cede_lane(); i < ticket.grains; i += cede_lanes())
-        self->node[i] = node[i];
+        self->node[i] = ((const struct cede_grain *)(self->stretch.program + ticket.node))[i];
+    cede_sync();
     if (!cede_lane()) {
         self->cue.cancelled = self->progress.lost;
         self->interrupted = self->halts = 0;
+        cede_begin_unit(visit, self);
     }
     cede_sync();
 
-    if (!cede_lane())
-        cede_begin_unit(visit, self);
-    bool gave_up = false;
-    for (uint32_t i = cede_lane(); i < ticket.edge_count; edge = edges[i]) {
-        gave_up = !cede_await_edge(visit, self, edge);
-        if (gave_up || (i += cede_lanes()) >= ticket.edge_count) {
-            cede_acquire();
-            break;
-        }
-    }
-    if (cede_sync_any(gave_up)) {
-        if (cede_lane())
+    struct cede_cue cue = self->cue;
+    bool is_unusual =
+        cede_pin((uint32_t)((cue.lanes == 0) | cue.cancelled | (ticket.edge_count > cede_lanes())));
+    cue.verb = cede_pin(cede_own_verb(cue));
+    uint64_t *closing = (uint64_t *)cede_pin((uint64_t)cede_closing(self)), count = 0;
+    is_unusual |= !cede_poll(visit, self, edge,
+                             self->pass ? CEDE_FIRST_LOOP_POLLS : CEDE_FIRST_POLLS, &count);
+    cede_acquire();
+    if (__builtin_expect(cede_sync_any(is_unusual | ((uint32_t)count != 0)), 0)) {
+        if (!cede_await_edges(visit, self))
             return;
-        uint64_t stop = cede_load(&visit->state->slots[self->progress.slot].stop);
-        if (stop <= self->pass)
-            cede_discard(visit, self, stop);
-        else
-            cede_park(visit, self);
-        return;
+        cue = cede_take_cue(visit, self);
+        closing = cede_closing(self);
     }
-
-    bool more;
-    do {
-        cede_act(visit, self);
-        more = !cede_lane() && !cede_finish_as_usual(visit, self) && cede_go_on(visit, self);
-    } while (cede_sync_any(more));
+    for (;;) {
+        cede_act(self, cue);
+        bool counted = __builtin_expect(closing != 0, 1) && cede_count_as_usual(self, closing);
+        if (!cede_lane() && counted)
+            cede_finish(visit, self);
+        if (!cede_sync_any(!cede_lane() && !counted && cede_go_on(visit, self)))
+            return;
+        cue = cede_take_cue(visit, self);
+        closing = cede_closing(self);
+    }
 }
 
 /* The last worker to go makes the state ready for another launch, and tells the host. */
