@@ -64,6 +64,7 @@ FIRST_RUN = [
 PREBUILT = [Runtime("oneTBB", "tbb", ["spawning", "lightweight"]), Runtime("Taskflow", "taskflow")]
 CUDASTF, LAUNCH = Runtime("CUDASTF", "cudastf"), Runtime("bare launch", "cuda", ["launch"])
 GRAPH, UPDATE = Runtime("graph", "cuda", ["graph"]), Runtime("updated graph", "cuda", ["update"])
+LATER = Runtime("graph after other streams", "cuda", ["later"])
 HOST = [
     Contest("first", ours("cede", "first"), FIRST_RUN, SHARED_CELLS, 8192, Target(0.5)),
     Contest("cached", ours("cede", "cached"), PREBUILT, OWN_CELLS, 16384, Target(0.5)),
@@ -73,7 +74,8 @@ HOST = [
 ]
 CUDA = [
     Contest("first", ours("cuda", "first"), [CUDASTF], SHARED_CELLS, 8192, Target(0.5), [LAUNCH]),
-    Contest("cached", ours("cuda", "cached"), [GRAPH], OWN_CELLS, 4096, Target(1.1)),
+    Contest("cached", ours("cuda", "cached"), [GRAPH], OWN_CELLS, 4096, Target(1.1), [LATER]),
+    Contest("long cached", ours("cuda", "cached"), [GRAPH], OWN_CELLS, 16384, Target(1.1), [LATER]),
     Contest("moved", ours("cuda", "moved"), [UPDATE], OWN_CELLS, 4096, Target(1.1)),
     Contest("placed", ours("cuda", "placed"), [], SHARED_CELLS, 8192, None),
     Contest("split", ours("cuda", "split"), [], SHARED_CELLS, 8192, None),

@@ -6,8 +6,11 @@
  *   launch                 bare launches on one stream
  *   graph, update, build   a hand-built graph; `update` sets each node to another buffer each time,
  *                          and `build` makes a new graph each time
+ *   later                  `graph`, in a process that has launched on three streams before, as a
+ *                          flow's first run does
  *
  * A graph needs a cell for each task, and so has only the true edges. */
+#include <algorithm>
 #include <string>
 #include <vector>
 
@@ -86,6 +89,20 @@ static void build(const graph *graph)
     CUDA(cudaGraphInstantiate(&ready, built));
 }
 
+static void use_streams(const graph *graph)
+{
+    cudaStream_t streams[3];
+    for (cudaStream_t &each : streams)
+        CUDA(cudaStreamCreate(&each));
+    for (size_t i = 0; i < std::min<size_t>(task_count(graph), 96); i++) {
+        launch task(graph, i);
+        CUDA(cudaLaunchKernel(task.params.func, 1, 1, task.args, 0, streams[i % 3]));
+    }
+    for (cudaStream_t each : streams)
+        CUDA(cudaStreamDestroy(each));
+    CUDA(cudaDeviceSynchronize());
+}
+
 template <int count> static cede_status combine_on_host(void *const *args, uint64_t)
 {
     uint64_t value = count ? 1 : *(const uint64_t *)args[1];
@@ -109,9 +126,13 @@ void runtime_prepare(const graph *graph, const char *chosen)
 {
     size_t size_bytes = cell_count(graph) * sizeof(cell);
     mode = chosen;
-    expect_mode(chosen, "first cached moved placed split launch graph update build");
+    expect_mode(chosen, "first cached moved placed split launch graph update build later");
     for (cell *&cells : memory)
         CUDA(cudaMalloc(&cells, size_bytes));
+    if (mode == "later") {
+        use_streams(graph);
+        mode = "graph";
+    }
     if (mode == "launch" || mode == "graph" || mode == "update" || mode == "build") {
         CUDA(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking));
         if (mode != "launch")
