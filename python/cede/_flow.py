@@ -291,8 +291,8 @@ class Flow:
         api = self._api
         if device is not None or workers is not None:
             api, task.workers = self._choose(device, workers)
-        elif self._loop_device is not None:
-            task.workers = native.Workers(0, UINT32_MAX)  # the host's
+        elif self._device_apis:
+            self._place(task, api)
         regions, given = {}, list(args)
         for i, arg in enumerate(args):
             if isinstance(arg, Use):
@@ -345,9 +345,8 @@ class Flow:
     ) -> None:
         """Adds a kernel, as Queue.submit takes it or from `compile`, with its arrays marked as for
         `submit`. Among a flow's `devices` it goes to `device`, its loop's, or else the first."""
-        if device is None and self._device_apis:
-            device = self._loop_device or 0
-        api, chosen = self._choose(device, workers)
+        unplaced = device is None and self._device_apis
+        api, chosen = self._choose((self._loop_device or 0) if unplaced else device, workers)
         if api == "host":
             raise UnsupportedError("a flow on the host takes Python functions: use submit")
         task = native.Task(
@@ -357,6 +356,8 @@ class Flow:
             shared_bytes=in_range("shared_bytes", shared_bytes, 0, UINT32_MAX),
             workers=chosen,
         )
+        if unplaced:
+            self._place(task, api)
         given = []
         for i, arg in enumerate(args):
             if isinstance(arg, Use):
@@ -387,6 +388,18 @@ class Flow:
         if not 0 <= operator.index(device) < (count := len(self._device_apis)):
             raise InvalidArgumentError(f"there is no device {device}, since the flow has {count}")
         return self._device_apis[device], native.Workers(native.FIRST_DEVICE + device, 1)
+
+    def _place(self, task: native.Task, api: Api) -> None:
+        """For a task that names no place, in a flow with devices. A template's is placed again for
+        each device whose loop has an instance."""
+        if self._draft:
+            self._draft.unplaced.append((task, api))
+        elif api == "host":  # the library would follow the loop to its device
+            task.workers = native.Workers(0, 0 if self._loop_device is None else UINT32_MAX)
+        else:
+            found, task.workers = self._choose(self._loop_device or 0, None)
+            if found != api:
+                raise TypeError(f"the template has a kernel for {api}, and this device is {found}")
 
     def _kernel_handle(self, api: Api, kernel: object) -> int:
         if not self._is_resident:
@@ -440,20 +453,26 @@ class Flow:
             control(*stand_ins)
         finally:
             self._draft = None
-        formals, tasks = (
-            native.array_of(draft.formals()),
-            (native.Task * len(draft.tasks))(*draft.tasks),
-        )
-        handle, count = c_uint64(), len(examples)
-        given = formals, len(formals), tasks, len(tasks), handle
-        self._call(library.cede_flow_template, *given, positions=lambda n: draft.positions[n - 1])
+        handles, count = {self._loop_device: self._analyse(draft)}, len(examples)
 
         def instantiate(*args: object) -> None:
             if len(args) != count:
                 raise TypeError(f"the template takes {count} arguments, not {len(args)}")
-            self._instantiate(handle, draft, args)
+            if self._loop_device not in handles:
+                handles[self._loop_device] = self._analyse(draft)
+            self._instantiate(handles[self._loop_device], draft, args)
 
         return instantiate
+
+    def _analyse(self, draft: Draft) -> c_uint64:
+        """Makes the library's template, with its tasks placed as they would be if submitted now."""
+        for task, api in draft.unplaced:
+            self._place(task, api)
+        formals = native.array_of(draft.formals())
+        tasks = (native.Task * len(draft.tasks))(*draft.tasks)
+        given = formals, len(formals), tasks, len(tasks), (handle := c_uint64())
+        self._call(library.cede_flow_template, *given, positions=lambda n: draft.positions[n - 1])
+        return handle
 
     def _instantiate(self, handle: c_uint64, draft: Draft, args: Sequence[object]) -> None:
         given, values = [], list(args)

@@ -23,6 +23,7 @@ class Draft:
     arrays: list[tuple[int, Layout, int]] = field(default_factory=list)  # place, layout and access
     values: list[tuple[int, Api, int]] = field(default_factory=list)  # place, API and size
     tasks: list[native.Task] = field(default_factory=list)
+    unplaced: list[tuple[native.Task, Api]] = field(default_factory=list)  # that name no place
     positions: list[Sequence[int]] = field(default_factory=list)  # of each task's arguments
     calls: int = 0  # of Python functions, among the tasks
 

@@ -123,4 +123,31 @@ def tasks_go_where_they_are_placed():
             on(2, x, x, 1)
 
 
+def a_template_is_placed_by_the_loop_around_each_instance():
+    def doubles(x):
+        _scale(flow, x, x, 8, 2)
+
+    def step(x):
+        flow.submit(np.ndarray.fill, write(x), 5)
+        doubles(x)
+
+    rows = np.zeros((3, 8), np.int32)
+    with cede.Flow(devices=[context, context]) as flow:
+        instance = flow.template(step, update(rows[0]))
+        for row in flow.parallel(rows[:2], device=1):
+            instance(row)
+        instance(rows[2])
+        flow.wait()
+        assert (rows == 10).all()
+        instance, x, moved = flow.template(doubles, update(rows[0])), rows[0], []
+        for submit in doubles, instance:
+            before = flow.stats.moved_bytes
+            doubles(x)
+            for _ in flow.parallel(range(1), device=1):
+                submit(x)
+            flow.wait()
+            moved.append(flow.stats.moved_bytes - before)
+        assert moved[0] == moved[1] > 2 * x.nbytes and (x == 160).all()
+
+
 main(globals())
