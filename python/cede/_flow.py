@@ -493,7 +493,7 @@ class Flow:
         given += [native.value(*kernel_argument(api, args[i])) for i, api, _ in draft.values]
         # What a kernel uses stays until the next wait.
         left = itertools.count(draft.calls - 1 if draft.calls == len(draft.tasks) else -1, -1)
-        given.insert(0, _number(self._keep(Instance(values, left), args)))
+        given.insert(0, _number(self._keep(Instance(values, left), args) if draft.tasks else 0))
         self._call(
             library.cede_flow_instantiate,
             handle,
@@ -621,7 +621,8 @@ class Flow:
             self._call(library.cede_flow_run_begin, run, live)
             self._buffers.members = Members(members)
             if live:
-                self._recording = plan if self._counts().cache_misses > misses else None
+                if self._counts().cache_misses > misses:
+                    self._recording = self._tasks.record(plan)
                 self._watching = threading.get_ident()
                 control(*map(self._watch, args))
         except BaseException:

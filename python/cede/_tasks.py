@@ -48,6 +48,7 @@ class Plan:
 
     number: int = field(default_factory=lambda: next(_numbers))
     tasks: list[int] = field(default_factory=list)
+    limit: int = 0  # of its tasks, while it is being recorded
 
 
 class Tasks:
@@ -89,7 +90,7 @@ class Tasks:
         self._bodies[number], self._pending[number] = body, arrays
         if repeats:
             self._hold(number)
-        if plan and len(plan.tasks) < self._room:
+        if plan and len(plan.tasks) < plan.limit:
             plan.tasks.append(number)
             self._planned.add(number)
         return number
@@ -131,6 +132,12 @@ class Tasks:
             self._plans[key] = Plan()
         self._plans.move_to_end(key)
         return self._plans[key]
+
+    def record(self, plan: Plan) -> Plan:
+        """Gives a plan room for more tasks than the library can record. It may hold earlier
+        recordings too, for arrays that overlap differently, and is forgotten if they do not fit."""
+        plan.limit = len(plan.tasks) + self._room - 1
+        return plan
 
     def forget(self, key: Hashable) -> None:
         for number in self._plans.pop(key).tasks:

@@ -254,6 +254,20 @@ def forgotten_plans_still_finish():
     assert x == 20 * sum(steps)
 
 
+def a_plan_that_outgrows_the_cache_replays_its_start():
+    def control(x, _):
+        for _ in range(3000):
+            flow.submit(np.add, read(x), 1, write(x))
+
+    x = np.zeros(1)
+    with cede.Flow(cache_bytes=100_000) as flow:
+        for other in np.zeros(1), x:  # the library records each, and Python has one key for both
+            for _ in range(3):
+                flow.run(control, x, other)
+        assert flow.stats.cache_prefix_hits == 3
+    assert x == 18000
+
+
 def failures_name_their_task():
     def divide(x):
         raise ZeroDivisionError("100%s é")
