@@ -13,13 +13,14 @@ from cede._errors import (
 )
 from cede._flow import Flow, FlowStats
 from cede._group import Group, Signal
-from cede._library import sees_all_launches
+from cede._library import VERSION, sees_all_launches
 from cede._queue import Queue
 from cede._regions import Temporary, Use, read, update, write
 from cede._request import Request, request
 from cede._resident import Kernel
 from cede._tasks import Batch
 
+__version__ = VERSION
 __all__ = [
     "AlreadyWrappedError",
     "Batch",

@@ -161,6 +161,7 @@ class Flow:
         self._watching: int | None = None  # the thread of a run whose plan may yet grow
         self._draft: Draft | None = None  # of the template whose control code is running
         self._loop_device: int | None = None
+        self._final: FlowStats | None = None
         self._bodies = 0  # that are open
         self._abandoned: BaseException | None = None  # what a body's control code raised
         if on_batch:
@@ -208,6 +209,7 @@ class Flow:
         self._free()
 
     def _free(self) -> None:
+        self._final = self.stats
         status = self._status(library.cede_flow_destroy)
         self._closer.detach()
         check(status)
@@ -690,10 +692,13 @@ class Flow:
 
     def _counts(self) -> native.Counts:
         counts = native.Counts()
-        self._call(library.cede_flow_get_stats_sized, counts, ctypes.sizeof(counts))
+        check(self._status(library.cede_flow_get_stats_sized, counts, ctypes.sizeof(counts)))
         return counts
 
     @property
     def stats(self) -> FlowStats:
+        """Those of a closed flow are its last."""
+        if self._final:
+            return self._final
         counts = self._counts()
         return FlowStats(*[getattr(counts, name) for name in FlowStats._fields])

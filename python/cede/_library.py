@@ -8,6 +8,7 @@ from pathlib import Path
 from cede._errors import BY_STATUS, Error, InvalidArgumentError
 
 ALL = FOREVER = 2**64 - 1
+PACKAGE = Path(__file__).resolve().parent
 PRIORITIES = {"low": -10, "normal": 0, "high": 10}
 
 
@@ -59,8 +60,7 @@ _PARAMETERS = {
 
 def installed(path: str) -> Path:
     """A file of the build or installed prefix that this copy of the package came with."""
-    package = Path(__file__).resolve().parent
-    return package / (package / "prefix.txt").read_text() / path
+    return PACKAGE / (PACKAGE / "prefix.txt").read_text() / path
 
 
 def _load() -> ctypes.CDLL:
@@ -79,6 +79,7 @@ def _load() -> ctypes.CDLL:
 
 
 library = _load()
+VERSION = (PACKAGE / "version.txt").read_text()
 
 
 def error_for(status: int) -> Error:

@@ -264,6 +264,8 @@ def place(api: Api, array: Any) -> Placed:
         strides = facts.get("strides")
         layout = _layout_of(tuple(facts["shape"]), strides and tuple(strides), facts["typestr"])
         return Placed(0, facts["data"][0], layout, not facts["data"][1])
+    if api == "host" and is_instance(array, "numpy", "generic"):
+        raise TypeError("a NumPy scalar, such as a[0], is a copy: give a slice, such as a[0:1]")
     expected = {
         "host": "NumPy arrays",
         "opencl": "PyOpenCL's buffers and its arrays that are not empty",

@@ -83,6 +83,12 @@ def test_exit_runs_what_is_left(board):
     assert "task 2 (<lambda>): ZeroDivisionError" in result.stderr
 
 
+def test_the_version_is_that_of_the_command(board):
+    script = "import cede; print('cede', cede.__version__)"
+    lines = output(board.start_bare(sys.executable, "-c", script, env=ENV))
+    assert lines == board.cede("--version").stdout.splitlines()
+
+
 def test_the_manual(board):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/flows-python.md").read_text(), re.S)
     script = "\n".join(map(textwrap.dedent, blocks[:4]))

@@ -311,6 +311,8 @@ def bad_input():
             flow.submit(print, read(np.ma.array(x)))
         with raises(TypeError, "NumPy"):
             flow.submit(print, read([1]))
+        with raises(TypeError, "a[0:1]"):
+            flow.submit(print, write(x[0]))
         with raises(TypeError, "objects"):
             flow.submit(print, read(np.array([None])))
         with raises(cede.InvalidArgumentError, "read-only"):
@@ -487,6 +489,7 @@ def batches_are_told_of():
     with cede.Flow(on_batch=batches.append) as flow:
         for _ in range(10):
             flow.submit(np.add, read(x), 1, write(x))
+    assert (flow.stats.tasks, flow.stats.batches) == (10, 2)
     assert batches == [cede.Batch(1, 8, 7, False), cede.Batch(9, 2, 2, False)]
     with raises(ZeroDivisionError), cede.Flow(on_batch=lambda _: 1 / 0) as flow:
         flow.submit(np.add, read(x), 1, write(x))
