@@ -159,6 +159,7 @@ class Flow:
         self._names: dict[str, bytes] = {}  # the library borrows them
         self._recording: Plan | None = None
         self._watching: int | None = None  # the thread of a run whose plan may yet grow
+        self._touch_failure: BaseException | None = None  # of the wait that ended its plan
         self._draft: Draft | None = None  # of the template whose control code is running
         self._loop_device: int | None = None
         self._final: FlowStats | None = None
@@ -627,27 +628,33 @@ class Flow:
                     self._recording = self._tasks.record(plan)
                 self._watching = threading.get_ident()
                 control(*map(self._watch, args))
+                if self._touch_failure:  # NumPy ignores what an index raises, and tries another way
+                    raise self._touch_failure
         except BaseException:
             self._tasks.forget(key)
             raise
         finally:
-            self._buffers.members = self._recording = self._watching = None
+            self._buffers.members = self._recording = self._watching = self._touch_failure = None
             status = self._status(library.cede_flow_run_end)
             self._tasks.trim()
         if status:
             raise self._tasks.error(status)
 
-    def _watch(self, arg: object) -> object:
+    def _watch(self, arg: Any) -> object:
         """What a run's control code gets. A plan may keep a list, so that is a copy."""
         if not is_instance(arg, "numpy", "ndarray"):
             return with_lists_as(list, arg)
-        from cede._watched import watched
+        from cede._watched import Watched
 
-        return watched(arg, self._touched)
+        return Watched(arg.view(), self._touched)
 
     def _touched(self) -> None:
         if self._watching == threading.get_ident():
-            self.wait()
+            try:
+                self.wait()
+            except BaseException as failure:
+                self._touch_failure = failure
+                raise
 
     # Control.
 

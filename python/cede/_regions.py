@@ -252,6 +252,7 @@ def place(api: Api, array: Any) -> Placed:
     if api == "host" and is_instance(array, "numpy", "ndarray"):
         if is_instance(array, "numpy.ma", "MaskedArray") or is_instance(array, "numpy", "matrix"):
             raise TypeError(f"a task would get a plain array, not a {type(array).__name__}")
+        array = getattr(array, "_unwatched", array)  # of a run's stand-in
         layout = _layout_of(array.shape, array.strides, array.dtype)
         return Placed(0, array.ctypes.data, layout, array.flags.writeable)
     if api == "opencl" and is_instance(array, "pyopencl.array", "Array") and array.size:

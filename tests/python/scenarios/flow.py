@@ -1,12 +1,15 @@
 """Flows on the host."""
 
+import copy
 import gc
 import os
+import pickle
 import random
 import subprocess
 import sys
 import threading
 import weakref
+from collections import deque
 
 import numpy as np
 
@@ -204,6 +207,16 @@ def runs_whose_control_code_touches_values():
 
     looks = [sum, np.sum, lambda a: a.max(), lambda a: a[0], lambda a: a.T[:1].tolist()[0]]
     looks += [lambda a: (a + 0)[0], lambda a: np.concatenate([a])[0], lambda a: a[[0]][0]]
+    table = np.arange(9)
+    looks += [lambda a: table[a][0], lambda a: table[a.reshape(())], lambda a: table.take(a)[0]]
+    looks += [lambda a: np.repeat([1], a).size, lambda a: table[:1].repeat(a).size]
+    looks += [lambda a: np.array(a)[0], lambda a: np.asarray(a)[0], lambda a: np.array([a])[0, 0]]
+    looks += [lambda a: np.ascontiguousarray(a)[0], lambda a: a.flat[0], lambda a: a.data[0]]
+    looks += [lambda a: np.zeros(a).size, lambda a: bytes(a)[0], lambda a: int(f"{a[0, ...]}")]
+    looks += [lambda a: copy.copy(a)[0], lambda a: pickle.loads(pickle.dumps(a))[0]]
+    looks += [lambda a: len(np.split(table, a)[0]), lambda a: np.broadcast_to(a, a).size]
+    looks += [lambda a: np.asarray(np.broadcast_to(a, (2, 2)).ravel())[0], lambda a: (1 * a)[0]]
+    looks += [lambda a: np.concatenate(deque([a]))[0], lambda a: np.add(a, 0, out=a)[0]]
     with cede.Flow() as flow:
         for look in looks:
             for count in 2, 3, 1:
@@ -213,6 +226,41 @@ def runs_whose_control_code_touches_values():
         for _ in range(2):
             flow.run(clears, x)
             assert flow.fetch(x) == 1
+        for count in 2, 3:
+            flow.run(control, x := np.zeros(1), np.array([count]).view(np.recarray), sum)
+            assert flow.fetch(x) == 1 + 10 * count
+
+
+def a_touch_waits_and_reports_a_failure():
+    def copies(x):
+        flow.submit(np.ndarray.fill, write(x), 7)
+        assert x.T.reshape(-1).tolist() == [7] * 4
+
+    def indexes(x):
+        flow.submit(lambda: 1 / 0)
+        np.arange(3)[x]
+
+    with cede.Flow() as flow:
+        flow.run(copies, np.zeros((2, 2)))
+        with raises(cede.TaskError, "ZeroDivisionError"):
+            flow.run(indexes, np.array(1))
+
+
+def what_needs_no_values_leaves_a_plan_whole():
+    def control(x):
+        assert isinstance(x, np.ndarray) and not hasattr(x, "rows")
+        assert (len(x), np.shape(x), x.ndim, x.dtype, x.nbytes) == (2, (2, 2), 2, float, 32)
+        assert np.zeros_like(x).size == x.size and x.flags.c_contiguous
+        for part in *x, x.T[0], x[None, ..., 1], x[:0], np.flip(x).real, *np.hsplit(x, 2):
+            flow.submit(np.add, read(part), 1, write(part))
+        x.shape = (4,)
+        flow.submit(np.ndarray.fill, write(x[3:]), 0)
+
+    with cede.Flow() as flow:
+        for _ in range(2):
+            flow.run(control, x := np.zeros((2, 2)))
+            assert flow.fetch(x).tolist() == [[4, 4], [4, 0]]
+        assert flow.stats.cache_hits == 1
 
 
 def runs_take_lists_and_views():
