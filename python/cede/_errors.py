@@ -34,7 +34,7 @@ class DeviceError(Error):
 
 
 class TaskError(Error):
-    """A flow's task raised an exception, which is this one's cause."""
+    """A flow's task raised an exception, which is this one's cause, or was dropped after Ctrl-C."""
 
 
 TIMED_OUT = 1

@@ -28,8 +28,9 @@ from cede._frameworks import (
     kernel_handle,
     sizes,
 )
+from cede._gate import Gate
 from cede._group import Signal
-from cede._handle import DEAF_NS
+from cede._handle import DEAF_NS, on_main_thread
 from cede._library import FOREVER, check, error_for, in_range, library, nanoseconds
 from cede._queue import Priority, priority_number
 from cede._regions import (
@@ -54,6 +55,7 @@ from cede._views import CALLERS, View
 T = TypeVar("T")
 Executor = Literal["host", "serial", "simulated", "cuda", "resident"]
 INVALID_ARGUMENT = 2
+LONG_PLAN = 256  # tasks, beside which the cost of a spare thread is small
 _ABANDONED = "the control code of an if, while or repeat raised an exception, so none of it ran"
 
 
@@ -104,14 +106,6 @@ def _word(signal: Signal) -> "ctypes._Pointer[native.Word]":
     return ctypes.pointer(signal._word)
 
 
-def _destroy(handle: c_void_p, tasks: Tasks, owner: int) -> None:
-    """For a flow that nobody closed."""
-    if os.getpid() == owner and (status := library.cede_flow_destroy(handle)):
-        error = tasks.error(status)
-        print("cede: a flow was closed with this unreported:", file=sys.stderr)
-        sys.excepthook(type(error), error, None)
-
-
 class Flow:
     """Runs tasks in parallel, with the result of running them one by one as they were submitted.
 
@@ -155,7 +149,10 @@ class Flow:
         )
         self._api, self._device_apis = own.api, [other.api for other in others]
         self._is_resident = own.executor == native.RESIDENT
-        self._handle, self._tasks, self._lock = c_void_p(), Tasks(cache_bytes), threading.Lock()
+        self._has_workers = own.executor == native.ON_HOST["host"]
+        self._tasks = Tasks(cache_bytes, own.executor == native.ON_HOST["serial"])
+        self._handle = c_void_p()
+        self._gate = Gate(self._handle, self._tasks)
         self._names: dict[str, bytes] = {}  # the library borrows them
         self._recording: Plan | None = None
         self._watching: int | None = None  # the thread of a run whose plan may yet grow
@@ -169,25 +166,27 @@ class Flow:
             self._tasks.watch(on_batch)
         options.on_batch = self._tasks.on_batch
         check(library.cede_flow_create_sized(options, self._handle, ctypes.sizeof(options)))
-        self._closer = weakref.finalize(self, _destroy, self._handle, self._tasks, os.getpid())
+        self._closer = weakref.finalize(self, self._gate.abandon)
         self._buffers = Buffers(self._call, own.api, own.api == "host" and not others)
         if priority is not None:
             self.set_priority(priority)
 
-    def _status(self, function: Callable[..., int], *args: object) -> int:
+    def _status(self, function: Callable[..., int], *args: object, aside: bool = False) -> int:
+        """`aside` is for a function that may wait for many tasks, which Ctrl-C should drop."""
         if self._draft:
             raise InvalidArgumentError("a template's control code can only submit and launch")
-        if not self._lock.acquire(blocking=False):
-            raise InvalidArgumentError("a flow cannot be used by its tasks, or by two threads")
-        try:
-            return function(self._handle, *args)
-        finally:
-            self._lock.release()
+        if aside and self._has_workers and on_main_thread():
+            return self._gate.call_aside(function, args)
+        return self._gate.call(function, args)
 
     def _call(
-        self, function: Callable[..., int], *args: object, positions: Positions | None = None
+        self,
+        function: Callable[..., int],
+        *args: object,
+        positions: Positions | None = None,
+        aside: bool = False,
     ) -> None:
-        if status := self._status(function, *args):
+        if status := self._status(function, *args, aside=aside):
             raise self._tasks.error(status, positions)
         if self._tasks.batch_failures:
             self._raise_batch_failure()
@@ -204,10 +203,22 @@ class Flow:
         self.resume()
         try:
             self.wait()
+        except KeyboardInterrupt:
+            self._close_early()
+            raise
         except Exception:
             self._free()
             raise
         self._free()
+
+    def _close_early(self) -> None:
+        """After Ctrl-C, waits only for what has begun. Another Ctrl-C leaves that running."""
+        self._tasks.dropping = True
+        if self._closer.alive:
+            self.resume()
+            with contextlib.suppress(Exception):
+                self.wait()
+            self._free()
 
     def _free(self) -> None:
         self._final = self.stats
@@ -219,6 +230,8 @@ class Flow:
         return self
 
     def __exit__(self, kind: object, raised: BaseException | None, trace: object) -> None:
+        if isinstance(raised, KeyboardInterrupt):
+            self._close_early()
         reported = raised is not None and raised is self._abandoned
         try:
             self.close()
@@ -263,7 +276,7 @@ class Flow:
         region = native.Region(*tile)
         packed = bytearray(region.size_bytes * region.rows)
         memory = (ctypes.c_char * len(packed)).from_buffer(packed)
-        self._call(library.cede_flow_read, region, memory)
+        self._call(library.cede_flow_read, region, memory, aside=True)
         return unpack(layout, packed)
 
     # Tasks.
@@ -522,16 +535,18 @@ class Flow:
         return _Loop(lambda: self._iterate(loop, device, items))
 
     def _iterate(self, loop: native.Loop, device: int | None, items: Iterable[T]) -> Iterator[T]:
-        if status := self._status(library.cede_flow_loop_begin, loop):
-            raise self._tasks.error(status)
-        self._loop_device = device
+        refused = 0
         try:
+            if refused := self._status(library.cede_flow_loop_begin, loop):
+                raise self._tasks.error(refused)
+            self._loop_device = device
             for item in items:
                 self._call(library.cede_flow_loop_next)
                 yield item
         finally:
-            self._loop_device = None
-            self._status(library.cede_flow_loop_end)  # a failure sticks
+            if not refused:
+                self._loop_device = None
+                self._status(library.cede_flow_loop_end)  # a failure sticks
 
     def if_(
         self, word: object, *, name: str = "", expected: int = 0
@@ -586,10 +601,11 @@ class Flow:
             in_range("expected", expected, 0, native.SIZE_MAX),
         )
         self._tasks.keep(word)
-        status = self._status(getattr(library, f"cede_flow_{kind}"), control)
+        if self._recording:
+            self._recording.has_bodies = True
         self._bodies += 1
         try:
-            if status:
+            if status := self._status(getattr(library, f"cede_flow_{kind}"), control):
                 raise self._tasks.error(status)
             yield
         except BaseException as raised:
@@ -599,7 +615,7 @@ class Flow:
             self._status(library.cede_flow_end)
             raise
         else:
-            self._call(library.cede_flow_end)
+            self._call(library.cede_flow_end, aside=self._bodies == 1)
         finally:
             self._bodies -= 1
 
@@ -621,7 +637,8 @@ class Flow:
         run = native.Run(struct.pack("Q", plan.number), 8, buffers, len(buffers), base)
         misses = self._counts().cache_misses
         try:
-            self._call(library.cede_flow_run_begin, run, live)
+            long = plan.has_bodies or len(plan.tasks) > LONG_PLAN
+            self._call(library.cede_flow_run_begin, run, live, aside=long)
             self._buffers.members = Members(members)
             if live:
                 if self._counts().cache_misses > misses:
@@ -673,8 +690,8 @@ class Flow:
             if (left_ns := end_ns - time.monotonic_ns()) <= 0:
                 raise self._tasks.error(status)
         try:
-            if status:
-                raise self._tasks.error(status)
+            if status or self._tasks.dropped:  # an interrupted wait may have taken the failure
+                raise self._tasks.error(status or self._tasks.drop())
         finally:
             self._tasks.settle()
             self._abandoned = None

@@ -23,7 +23,11 @@ _open: set["Handle"] = set()
 _inherited: list["Handle"] = []
 
 
-def _interruptibly(action: Callable[[], None]) -> None:
+def on_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()
+
+
+def interruptibly(action: Callable[[], None]) -> None:
     """Runs a blocking action on a spare thread. After an interrupt it goes on there."""
     outcome: list[BaseException] = []
     done = threading.Event()
@@ -102,11 +106,10 @@ class Handle:
             left_ns = FOREVER if timeout_ns == FOREVER else timeout_ns - first_ns
             check(self._call(library.cede_queue_wait, command, left_ns))
 
-        on_main = threading.current_thread() is threading.main_thread()
-        first_ns = min(timeout_ns, DEAF_NS) if on_main else timeout_ns
+        first_ns = min(timeout_ns, DEAF_NS) if on_main_thread() else timeout_ns
         status = self.call(library.cede_queue_wait, command, first_ns)
         if status == TIMED_OUT and first_ns < timeout_ns:
-            _interruptibly(wait_on)
+            interruptibly(wait_on)
         else:
             check(status)
 
@@ -128,7 +131,7 @@ class Handle:
         if _callbacks.running() is self.failures:
             raise InvalidArgumentError("a callback cannot close its own queue")
         self._users.discard(threading.get_ident())  # an interrupt can leave it there
-        _interruptibly(lambda: _finish([self]))
+        interruptibly(lambda: _finish([self]))
         try:
             self.raise_failure()
         finally:
@@ -194,7 +197,7 @@ def _finish_all() -> None:
     while handles := list(_open):
         for handle in handles:
             handle._users.discard(threading.get_ident())
-        _interruptibly(lambda: _finish_unasked(handles))
+        interruptibly(lambda: _finish_unasked(handles))
 
 
 def _disown_all() -> None:

@@ -12,12 +12,14 @@ from typing import Any, NamedTuple
 
 from cede._errors import Error, TaskError
 from cede._flow_library import Call, OnBatch
+from cede._guarded import guarded
 from cede._library import error_for, library
 from cede._regions import Cleared, Formal
 
 DEVICE_ERROR = 7
 MESSAGE_CHARS = 120  # of an exception, so that the library's message has room for all
 TASK_BYTES = 64  # the least that the library's cache takes for a task
+DROPPED = "an interrupt dropped the tasks that had not begun"
 
 _numbers = itertools.count(1)
 _ARGUMENT = re.compile(r"(task (\d+).*?: (?:its template's )?argument )(\d+)", re.DOTALL)
@@ -48,14 +50,18 @@ class Plan:
 
     number: int = field(default_factory=lambda: next(_numbers))
     tasks: list[int] = field(default_factory=list)
+    has_bodies: bool = False  # of branches or loops on results
     limit: int = 0  # of its tasks, while it is being recorded
 
 
 class Tasks:
     """A task is kept until it has run, and that of a plan until the plan is forgotten."""
 
-    def __init__(self, cache_bytes: int) -> None:
-        self.entry = Call(self._call)
+    def __init__(self, cache_bytes: int, serial: bool) -> None:
+        self.entry = guarded(Call, self._call, self._interrupt) if serial else Call(self._call)
+        self.interrupts: list[BaseException] = []  # of tasks, for the control code to raise
+        self.dropping = False  # until the next wait, tasks fail instead of beginning
+        self.dropped = False  # and one has
         self._pending: dict[int, object] = {}  # by number: what else the task needs alive
         self._kept: dict[int, object] = {}  # by id, until the next wait
         self._bodies: dict[int, Any] = {}
@@ -71,13 +77,15 @@ class Tasks:
 
     def watch(self, function: Callable[[Batch], object]) -> None:
         def on_batch(info: Any, _: object) -> None:
-            try:
-                function(Batch(*[getattr(info.contents, name) for name in Batch._fields]))
-            except BaseException as failure:
-                failures.append(failure)
+            function(Batch(*[getattr(info.contents, name) for name in Batch._fields]))
 
-        failures = self.batch_failures
-        self.on_batch = OnBatch(on_batch)
+        def caught(failure: BaseException) -> None:
+            if isinstance(failure, KeyboardInterrupt):
+                self.interrupts[:], self.dropping = [failure], True
+            else:
+                self.batch_failures.append(failure)
+
+        self.on_batch = guarded(OnBatch, on_batch, caught)
 
     def add_to_template(self, body: object) -> int:
         self._templated[number := next(_numbers)] = body
@@ -104,6 +112,8 @@ class Tasks:
         self._pending[number] = _HELD
 
     def _call(self, addresses: Any, queue: int | None) -> int:
+        if self.dropping:
+            return self.drop()
         number = ctypes.c_uint64.from_address(addresses[0]).value
         first, instance = 1, None
         try:
@@ -115,6 +125,8 @@ class Tasks:
                 args = (body := self._bodies[number])[1]
             places = itertools.count(first)
             body[2](body[0], args, lambda: addresses[next(places)], queue)
+        except KeyboardInterrupt as interrupt:
+            return self._interrupt(interrupt)
         except BaseException as failure:
             text = traceback.format_exception_only(failure)[0].strip()
             text = text.encode("ascii", "backslashreplace").decode().replace("\0", "")
@@ -126,6 +138,15 @@ class Tasks:
                 self._bodies.pop(number, None)
                 self._pending.pop(number, None)
         return 0
+
+    def _interrupt(self, interrupt: BaseException) -> int:
+        self.interrupts[:], self.dropping = [interrupt], True
+        return self.drop()
+
+    def drop(self) -> int:
+        """The status of a task that an interrupt keeps from running."""
+        self.dropped = True
+        return int(library.cede_fail(DEVICE_ERROR, DROPPED.encode()))
 
     def plan(self, key: Hashable) -> Plan:
         if key not in self._plans:
@@ -142,7 +163,7 @@ class Tasks:
     def forget(self, key: Hashable) -> None:
         for number in self._plans.pop(key).tasks:
             self._hold(number)  # its replays may still be running
-            self._planned.remove(number)
+            self._planned.discard(number)
 
     def trim(self) -> None:
         while self._plans and len(self._plans) + len(self._planned) > self._room:
@@ -156,6 +177,8 @@ class Tasks:
             if (text := str(error)) not in self._refusals:
                 self._refusals[text] = _renumbered(text, positions) if positions else text
             return type(error)(self._refusals[text])
+        if DROPPED in str(error):
+            return TaskError(str(error))
         for _, (text, failure) in sorted(self._failures.copy().items()):
             if text[: MESSAGE_CHARS // 2] in str(error):
                 error = TaskError(str(error))
@@ -168,6 +191,7 @@ class Tasks:
         for number in self._pending.keys() - self._planned:
             self._bodies.pop(number, None)
         self._pending, self._kept, self._failures, self._refusals, self.cleared = {}, {}, {}, {}, {}
+        self.dropping = self.dropped = False
 
 
 def _renumbered(text: str, positions: Positions) -> str:

@@ -83,6 +83,11 @@ def test_exit_runs_what_is_left(board):
     assert "task 2 (<lambda>): ZeroDivisionError" in result.stderr
 
 
+def test_exit_after_ctrl_c_drops_what_is_left(board):
+    result = start(board, "flow.py", "_leave_work_at_ctrl_c", python=python_with("numpy")).finish()
+    assert result.stdout == "" and result.stderr.endswith("KeyboardInterrupt\n"), result.stderr
+
+
 def test_the_version_is_that_of_the_command(board):
     script = "import cede; print('cede', cede.__version__)"
     lines = output(board.start_bare(sys.executable, "-c", script, env=ENV))

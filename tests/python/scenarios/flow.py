@@ -1,13 +1,18 @@
 """Flows on the host."""
 
+import contextlib
 import copy
+import ctypes
+import functools
 import gc
 import os
 import pickle
 import random
+import signal
 import subprocess
 import sys
 import threading
+import time
 import weakref
 from collections import deque
 
@@ -542,6 +547,88 @@ def batches_are_told_of():
     with raises(ZeroDivisionError), cede.Flow(on_batch=lambda _: 1 / 0) as flow:
         flow.submit(np.add, read(x), 1, write(x))
     assert x == 11
+
+
+@contextlib.contextmanager
+def _interrupted():
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        yield
+    except KeyboardInterrupt:
+        return
+    raise AssertionError("no KeyboardInterrupt")
+
+
+def _count(x, interrupt_at):
+    x += 1
+    if x == interrupt_at:
+        os.kill(os.getpid(), signal.SIGINT)
+    if x >= interrupt_at > 0:
+        time.sleep(0.01)
+
+
+def ctrl_c_drops_the_tasks_that_have_not_begun():
+    def many(x, interrupt_at=20):
+        for _ in range(1000):
+            flow.submit(_count, update(x), interrupt_at)
+
+    def loops(x, times):
+        with flow.repeat(times):
+            flow.submit(_count, update(x), 20)
+
+    def held(x):
+        flow.suspend()
+        many(x, 1)
+        flow.resume()
+
+    def replays(x):
+        for times in 1, 1000:
+            flow.run(loops, x, np.array(times))
+
+    def leaves(x):
+        flow.suspend()
+        many(x, 0)
+        raise KeyboardInterrupt
+
+    def suspended(x):
+        flow.suspend()
+        flow.submit(_count, update(x), 0)
+        threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+        flow.fetch(x)
+
+    anywhere = [many, replays, lambda x: loops(x, np.array(1000))]
+    on_host = [held, leaves, suspended, lambda x: (held(x), flow.fetch(x))]
+    for on, controls in ("host", anywhere + on_host), ("serial", anywhere):
+        for control in controls:
+            with _interrupted(), cede.Flow(on) as flow:
+                control(x := np.zeros(1))
+            assert x < 1000, (on, control)
+        with cede.Flow(on) as flow:
+            with _interrupted():
+                many(x := np.zeros(1))
+                flow.wait()
+            with raises(cede.TaskError, "dropped"):
+                flow.wait()
+            many(x := np.zeros(1), 0)
+        assert x == 1000
+
+
+def ctrl_c_between_the_tasks_of_a_serial_flow():
+    """The signal comes with no Python code running, as a task's last reference goes."""
+
+    class Value:
+        __del__ = staticmethod(functools.partial(ctypes.CDLL(None)["raise"], int(signal.SIGINT)))
+
+    x = np.zeros(1)
+    with _interrupted(), cede.Flow("serial") as flow:
+        flow.submit(lambda _: None, Value())
+        flow.submit(_count, update(x), 0)
+    assert x == 0
+
+
+def _leave_work_at_ctrl_c():
+    _leave_work()
+    raise KeyboardInterrupt
 
 
 def _member(name=None, rank=1):
