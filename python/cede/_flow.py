@@ -17,6 +17,7 @@ from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 from cede import _flow_library as native
 from cede._buffers import Buffers
+from cede._claims import Claims
 from cede._devices import find_place
 from cede._errors import TIMED_OUT, Error, InvalidArgumentError, UnsupportedError
 from cede._frameworks import (
@@ -158,6 +159,8 @@ class Flow:
         self._watching: int | None = None  # the thread of a run whose plan may yet grow
         self._touch_failure: BaseException | None = None  # of the wait that ended its plan
         self._draft: Draft | None = None  # of the template whose control code is running
+        self._claims = Claims()
+        self._in_loop = False
         self._loop_device: int | None = None
         self._final: FlowStats | None = None
         self._bodies = 0  # that are open
@@ -255,15 +258,26 @@ class Flow:
         if min(layout.shape, default=0) < 0:
             raise InvalidArgumentError(f"the shape {layout.shape} has a negative size")
         size = in_range("size", layout.bounds[1], 0, native.SIZE_MAX)
+        self._reclaim()
         self._call(function, size, buffer := c_uint64())
-        return Temporary(
-            buffer.value, layout, Variable(size) if function is library.cede_flow_variable else None
-        )
+        variable = Variable(size) if function is library.cede_flow_variable else None
+        claim = None if self._in_scope() else self._claims.add(buffer.value)
+        return Temporary(buffer.value, layout, variable, 0, claim)
+
+    def _in_scope(self) -> bool:
+        """Whether something is open whose end releases the temporaries made in it."""
+        return self._in_loop or self._bodies > 0 or self._buffers.members is not None
+
+    def _reclaim(self) -> None:
+        """Releases lost temporaries, before more are made or a scope takes the free room."""
+        if self._claims.lost and not self._in_scope():
+            self._status(self._claims.release_lost)
 
     def release(self, temporary: Temporary) -> None:
         """No later task will use any part of it."""
         if not isinstance(temporary, Temporary):
             raise TypeError(f"release takes a temporary or a variable, not {type(temporary)}")
+        self._claims.remove(temporary._buffer)
         self._call(library.cede_flow_release, temporary._buffer)
 
     def _locate(self, use: Use) -> tuple[Layout, native.Arg]:
@@ -535,17 +549,18 @@ class Flow:
         return _Loop(lambda: self._iterate(loop, device, items))
 
     def _iterate(self, loop: native.Loop, device: int | None, items: Iterable[T]) -> Iterator[T]:
+        self._reclaim()
         refused = 0
         try:
             if refused := self._status(library.cede_flow_loop_begin, loop):
                 raise self._tasks.error(refused)
-            self._loop_device = device
+            self._in_loop, self._loop_device = True, device
             for item in items:
                 self._call(library.cede_flow_loop_next)
                 yield item
         finally:
             if not refused:
-                self._loop_device = None
+                self._in_loop, self._loop_device = False, None
                 self._status(library.cede_flow_loop_end)  # a failure sticks
 
     def if_(
@@ -601,6 +616,7 @@ class Flow:
             in_range("expected", expected, 0, native.SIZE_MAX),
         )
         self._tasks.keep(word)
+        self._reclaim()
         if self._recording:
             self._recording.has_bodies = True
         self._bodies += 1
@@ -635,6 +651,7 @@ class Flow:
         ]
         buffers = (c_uint64 * len(members))(*[buffer for _, buffer in members])
         run = native.Run(struct.pack("Q", plan.number), 8, buffers, len(buffers), base)
+        self._reclaim()
         misses = self._counts().cache_misses
         try:
             long = plan.has_bodies or len(plan.tasks) > LONG_PLAN
@@ -694,6 +711,8 @@ class Flow:
                 raise self._tasks.error(status or self._tasks.drop())
         finally:
             self._tasks.settle()
+            self._claims.settle()
+            self._reclaim()
             self._abandoned = None
         if self._tasks.batch_failures:
             self._raise_batch_failure()

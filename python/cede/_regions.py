@@ -113,6 +113,7 @@ class Temporary:
     _layout: Layout
     _variable: Variable | None
     _offset: int = 0
+    _claim: object = None
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -79,6 +79,31 @@ def temporaries_and_variables():
             flow.wait()
 
 
+def a_lost_temporary_gives_its_room_back():
+    def work(function):
+        scratch = flow.temporary(400)
+        flow.submit(function, write(scratch))
+        flow.fetch(scratch)
+        flow.release(scratch)
+
+    def in_a_loop(function):
+        for _ in flow.parallel(range(1)):
+            work(function)
+
+    with cede.Flow(arena_bytes=4096) as flow:
+        part = flow.temporary(4)[1:]
+        flow.submit(np.ndarray.fill, write(part), 7)
+        for again in work, in_a_loop, functools.partial(flow.run, work):
+            try:
+                work(lambda _: 1 / 0)
+            except cede.TaskError:  # whose traceback refers to it for as long as this wait
+                with raises(cede.TaskError):
+                    flow.wait()
+            again(len)
+            flow.wait()
+        assert flow.fetch(part).tolist() == [7] * 3
+
+
 def a_variable_is_first_written_with_gaps():
     with cede.Flow() as flow:
         for shape, part in ((3, 3), np.s_[::2, ::2]), ((2, 3), np.s_[:, ::2]):
