@@ -30,20 +30,21 @@ def on_main_thread() -> bool:
 def interruptibly(action: Callable[[], None]) -> None:
     """Runs a blocking action on a spare thread. After an interrupt it goes on there."""
     outcome: list[BaseException] = []
-    done = threading.Event()
+    running = threading.Lock()  # an interrupt can turn an Event's wait into a RuntimeError
+    running.acquire()
 
     def run() -> None:
         try:
             action()
         except BaseException as failure:
             outcome.append(failure)
-        done.set()
+        running.release()
 
     try:
         _thread.start_new_thread(run, ())
     except RuntimeError:  # some versions of Python start no thread at exit
         run()
-    done.wait()
+    running.acquire()
     if outcome:
         raise outcome.pop()
 
