@@ -1,5 +1,7 @@
 #include "launch/opencl/records.h"
 
+#include <sys/param.h>
+
 #include "base/clock.h"
 #include "base/shield.h"
 #include "base/table.h"
@@ -13,11 +15,16 @@ struct timer {
 /* What to add to a device's clock to get the host's. */
 struct offset {
     struct cede_entry entry; /* keyed by the device */
-    uint64_t ns;
+    uint64_t ns, called_ns;  /* the second is the last command's */
 };
 
-/* A command is stamped as queued during its call. The offset moves only as far as that demands. */
-static uint64_t offset_ns(const struct cede_record *record, uint64_t queued_ns)
+/* Two clocks part by at most this fraction, which is as much as NTP slews one. */
+#define DRIFT_DIVISOR 2000
+
+/* A command is stamped as queued during its call, and the offset moves only as far as that demands.
+ * NVIDIA's driver stamps one that waits for a user event later, so it falls only as clocks drift,
+ * or to keep the command's end in the past. */
+static uint64_t offset_ns(const struct cede_record *record, uint64_t queued_ns, uint64_t end_ns)
 {
     static struct cede_table offsets;
     uint64_t key = (uintptr_t)record->device;
@@ -28,12 +35,18 @@ static uint64_t offset_ns(const struct cede_record *record, uint64_t queued_ns)
         if (!offset)
             return least_ns;
         offset->ns = least_ns;
+        offset->called_ns = record->called_ns;
         cede_entry_set_key(&offset->entry, key);
+    }
+    int64_t excess_ns = (int64_t)(offset->ns - most_ns);
+    if (excess_ns > 0) {
+        int64_t drift_ns = MAX((int64_t)(record->called_ns - offset->called_ns), 0) / DRIFT_DIVISOR;
+        int64_t early_ns = (int64_t)(end_ns + offset->ns - cede_now_ns());
+        offset->ns -= (uint64_t)MIN(excess_ns, MAX(drift_ns, early_ns));
     }
     if ((int64_t)(offset->ns - least_ns) < 0)
         offset->ns = least_ns;
-    if ((int64_t)(offset->ns - most_ns) > 0)
-        offset->ns = most_ns;
+    offset->called_ns = MAX(offset->called_ns, record->called_ns);
     return offset->ns;
 }
 
@@ -54,8 +67,8 @@ static enum cede_reading read_times(struct cede_timer *timer, bool last_chance,
     bool known = status == CL_COMPLETE && STAMP(END, end_ns) && STAMP(QUEUED, queued_ns) &&
                  STAMP(START, start_ns) && start_ns <= end_ns;
     if (known)
-        *times_out =
-            (struct cede_times){start_ns + offset_ns(timer->record, queued_ns), end_ns - start_ns};
+        *times_out = (struct cede_times){start_ns + offset_ns(timer->record, queued_ns, end_ns),
+                                         end_ns - start_ns};
     return known ? CEDE_READING_KNOWN : CEDE_READING_NONE;
 }
 
