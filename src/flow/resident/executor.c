@@ -178,6 +178,7 @@ cede_status cede_executor_create_resident(const struct cede_flow_options *option
         return cede_flow_no_memory();
     self->executor = (struct cede_executor){&ops, .decides = true};
     self->failure = failure;
+    TAILQ_INIT(&self->homes);
     self->serial = cede_flow_serial();
     self->inner_options = *options;
     self->inner_options.workers = 1;

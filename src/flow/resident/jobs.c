@@ -10,10 +10,11 @@
 /* A program up to this size may go through the ring. */
 #define LIGHT_BYTES (CEDE_RING_BYTES / 16)
 
-struct compiled {
+struct cede_resident_plan {
     uint64_t binding; /* of its last replay, and of the home's program if it is current */
     uint64_t end;     /* of the last replay from its home */
     CUdeviceptr home;
+    TAILQ_ENTRY(cede_resident_plan) by_age; /* while it has one */
     size_t size_bytes; /* of its program, which it keeps when its buffers change; 0 at first */
     bool is_current;
     struct cede_needs needs;
@@ -145,22 +146,48 @@ cede_status cede_resident_submit(struct cede_executor *executor, const struct ce
                 &program, 0);
 }
 
+static void give_up_home(struct cede_resident *self, struct cede_resident_plan *compiled)
+{
+    if (!compiled->home)
+        return;
+    if (!self->is_stuck)
+        CEDE_RESIDENT_CALL(self, cuMemFree_v2, compiled->home);
+    TAILQ_REMOVE(&self->homes, compiled, by_age);
+    self->home_bytes -= compiled->size_bytes;
+    compiled->home = 0;
+    compiled->is_current = false;
+}
+
 /* Homes have a budget of their own, since a program grows with its tasks' blocks. */
-static bool can_have_home(const struct cede_resident *self, const struct compiled *compiled)
+static size_t budget_bytes(const struct cede_resident *self)
 {
-    return compiled->home || self->home_bytes + compiled->size_bytes <=
-                                 MAX(self->inner_options.cache_bytes, CEDE_RING_BYTES);
+    return MAX(self->inner_options.cache_bytes, CEDE_RING_BYTES);
 }
 
-static bool find_home(struct cede_resident *self, struct compiled *compiled)
+/* Idle plans make room. One with steps may go beyond the budget, since the control code would
+ * otherwise have to stay and follow them. */
+static bool find_home(struct cede_resident *self, struct cede_resident_plan *compiled,
+                      bool has_steps)
 {
-    if (!compiled->home && can_have_home(self, compiled) &&
-        CEDE_RESIDENT_CALL(self, cuMemAlloc_v2, &compiled->home, compiled->size_bytes) == CEDE_OK)
-        self->home_bytes += compiled->size_bytes;
-    return compiled->home;
+    if (compiled->home)
+        return true;
+    while (self->home_bytes + compiled->size_bytes > budget_bytes(self)) {
+        struct cede_resident_plan *stalest = TAILQ_FIRST(&self->homes);
+        if (stalest && (!oldest(self) || stalest->end <= oldest(self)->batch.first))
+            give_up_home(self, stalest);
+        else if (has_steps)
+            break;
+        else
+            return false;
+    }
+    if (CEDE_RESIDENT_CALL(self, cuMemAlloc_v2, &compiled->home, compiled->size_bytes) != CEDE_OK)
+        return false;
+    TAILQ_INSERT_TAIL(&self->homes, compiled, by_age);
+    self->home_bytes += compiled->size_bytes;
+    return true;
 }
 
-static cede_status move_in(struct cede_resident *self, struct compiled *compiled,
+static cede_status move_in(struct cede_resident *self, struct cede_resident_plan *compiled,
                            const struct cede_lowered *program)
 {
     cede_status status = cede_resident_wait(&self->executor, compiled->end, CEDE_FOREVER);
@@ -178,14 +205,14 @@ cede_status cede_resident_replay(struct cede_executor *executor, struct cede_pla
     struct cede_resident_job job = {*at, plan, .end = at->first + plan->op_count};
     if (self->keeper.broken)
         return cede_resident_health(self);
-    struct compiled *compiled = plan->compiled;
+    struct cede_resident_plan *compiled = plan->compiled;
     bool repeats = compiled && compiled->binding == plan->binding;
     if (!compiled && !(compiled = plan->compiled = calloc(1, sizeof *compiled)))
         return cede_fail(CEDE_OUT_OF_RESOURCES, "out of memory");
     compiled->binding = plan->binding;
     compiled->is_current &= repeats;
 
-    if (compiled->size_bytes > LIGHT_BYTES && !can_have_home(self, compiled))
+    if (!plan->has_steps && compiled->size_bytes > budget_bytes(self))
         return CEDE_UNSUPPORTED;
     if (!compiled->is_current) {
         struct cede_lowered program;
@@ -194,22 +221,21 @@ cede_status cede_resident_replay(struct cede_executor *executor, struct cede_pla
             return status;
         compiled->size_bytes = program.size_bytes;
         bool is_light = program.size_bytes <= LIGHT_BYTES;
-        if ((is_light && !repeats) || !find_home(self, compiled))
+        bool is_too_large = !plan->has_steps && program.size_bytes > budget_bytes(self);
+        if ((is_light && !repeats) || is_too_large || !find_home(self, compiled, plan->has_steps))
             return is_light ? push(self, job, &program, 0) : CEDE_UNSUPPORTED;
         if ((status = move_in(self, compiled, &program)) != CEDE_OK)
             return status;
     }
     compiled->end = job.end;
+    TAILQ_REMOVE(&self->homes, compiled, by_age);
+    TAILQ_INSERT_TAIL(&self->homes, compiled, by_age);
     return push(self, job, &(struct cede_lowered){.needs = compiled->needs}, compiled->home);
 }
 
 void cede_resident_forget(struct cede_executor *executor, struct cede_plan *plan)
 {
-    struct cede_resident *self = (struct cede_resident *)executor;
-    struct compiled *compiled = plan->compiled;
-    self->home_bytes -= compiled->home ? compiled->size_bytes : 0;
-    if (compiled->home && !self->is_stuck)
-        CEDE_RESIDENT_CALL(self, cuMemFree_v2, compiled->home);
-    free(compiled);
+    give_up_home((struct cede_resident *)executor, plan->compiled);
+    free(plan->compiled);
     plan->compiled = NULL;
 }

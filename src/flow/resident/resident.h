@@ -2,6 +2,8 @@
 #ifndef CEDE_FLOW_RESIDENT_RESIDENT_H
 #define CEDE_FLOW_RESIDENT_RESIDENT_H
 
+#include <sys/queue.h>
+
 #include "flow/cuda.h"
 #include "flow/resident/part.h"
 #include "queue/cuda_status.h"
@@ -95,9 +97,10 @@ struct cede_resident {
     struct cede_resident_job jobs[CEDE_JOBS];
     uint64_t pushed, harvested; /* counts of jobs */
     size_t ring_end;
-    size_t home_bytes; /* of the plans that stay on the device */
-    bool has_failed;   /* as far as the device knows */
-    bool is_stuck;     /* the kernel may never leave, and freeing CUDA's memory would wait for it */
+    TAILQ_HEAD(, cede_resident_plan) homes; /* those that stay on the device, stalest first */
+    size_t home_bytes;
+    bool has_failed; /* as far as the device knows */
+    bool is_stuck;   /* the kernel may never leave, and freeing CUDA's memory would wait for it */
     struct cede_keeper keeper;
     struct cede_watchdog watchdog;
     struct cede_resident *next_stuck;

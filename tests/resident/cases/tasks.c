@@ -87,7 +87,25 @@ void case_plans(void)
     }
 }
 
-/* Plans with many blocks have large programs. Those beyond the budget are streamed. */
+/* Each task takes 8 KiB of the program. Those in a branch do not run. */
+static void run_wide_plan(unsigned key, unsigned tasks, bool in_branch)
+{
+    bool live;
+    cede_flow_run_begin(flow, &(struct cede_run){&key, sizeof key, &words, 1, 0}, &live);
+    if (live) {
+        add(0, 1);
+        if (in_branch)
+            cede_flow_if(flow, CONTROL(1));
+        for (unsigned i = 0; i < tasks; i++)
+            SUBMIT(ADD, .grid = {1024}, CEDE_ARGS(cede_update(span(2, 1024)), NUMBER_ARG(1)));
+        if (in_branch)
+            cede_flow_end(flow);
+    }
+    OK(cede_flow_run_end(flow));
+}
+
+/* Stale plans leave the device. While none is idle, branches still do not hold up the control code,
+ * and other plans are streamed. */
 void case_wide_plans(void)
 {
     const size_t budget_bytes = 8 << 20;
@@ -95,26 +113,21 @@ void case_wide_plans(void)
     open_flow(&(struct cede_flow_options){.cache_bytes = budget_bytes});
     MUST(cuMemGetInfo_v2(&before_bytes, &total_bytes));
     for (unsigned round = 0; round < 24; round++) {
-        unsigned key = round / 2;
-        bool live;
-        cede_flow_run_begin(flow, &(struct cede_run){&key, sizeof key, &words, 1, 0}, &live);
-        if (live) {
-            add(0, 1);
-            cede_flow_if(flow, CONTROL(1));
-            for (int i = 0; i < 250; i++)
-                SUBMIT(ADD, .grid = {1024}, CEDE_ARGS(cede_update(span(0, 1024)), NUMBER_ARG(1)));
-            cede_flow_else(flow);
-            add(0, 2);
-            cede_flow_end(flow);
-        }
-        OK(cede_flow_run_end(flow));
+        run_wide_plan(round / 2, 250, true);
+        OK(WAIT());
     }
-    OK(WAIT());
     MUST(cuMemGetInfo_v2(&after_bytes, &total_bytes));
-    CHECK(get(0) == 72 && stats().cache_hits == 12);
     /* Others use a real card too. */
     CHECK(!count_launches(&(struct test_launches){0}) ||
           before_bytes - after_bytes <= budget_bytes);
+
+    OK(cede_flow_suspend(flow));
+    for (unsigned key = 0; key < 6; key++)
+        run_wide_plan(key, 250, true);
+    for (int round = 0; round < 2; round++)
+        run_wide_plan(12, 40, false);
+    OK(cede_flow_resume(flow));
+    CHECK(get(0) == 32 && get(1025) == 80 && stats().cache_hits == 19);
 }
 
 /* The arena is compacted, by less than a temporary's size and by more. */
