@@ -98,13 +98,21 @@ static bool find_board(const char *dir, struct stat *board_out)
 /* A runtime never sees half of it, and reads no file of the draft's name. */
 static bool save(const json_t *spec)
 {
-    char *draft = cede_cli_format("%s.new", output);
-    bool saved = json_dump_file(spec, draft, CEDE_JSON_STYLE) == 0 && chmod(draft, 0644) == 0 &&
-                 rename(draft, output) == 0;
-    if (!saved) {
-        cede_log("cannot write %.700s: %m", output);
-        unlink(draft);
+    struct stat old;
+    if (lstat(output, &old) == 0 && !S_ISREG(old.st_mode)) {
+        cede_log("cannot replace %.700s: it is not a plain file", output);
+        return false;
     }
+    char *draft = cede_cli_format("%s.XXXXXX", output);
+    int fd = mkstemp(draft);
+    bool saved = fd >= 0 && json_dumpfd(spec, fd, CEDE_JSON_STYLE) == 0 && fchmod(fd, 0644) == 0 &&
+                 rename(draft, output) == 0;
+    if (!saved)
+        cede_log("cannot write %.700s: %m", output);
+    if (fd >= 0)
+        close(fd);
+    if (fd >= 0 && !saved)
+        unlink(draft);
     free(draft);
     return saved;
 }

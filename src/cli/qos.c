@@ -82,6 +82,8 @@ static void take(struct reader *reader, struct entry *entry, const char *key, ch
         expected = "a size with its unit, such as 8G"; /* to Slurm a bare number is megabytes */
     else if (!(expected = row->parse(value, &entry->settings)))
         entry->values[row - cede_setting_table] = value;
+    if (expected && row == cede_setting_find("memory")) /* a slip never means no cap */
+        entry->values[row - cede_setting_table] = value;
     if (expected)
         fault(reader, "%s is '%.200s'; expected %s", key, value, expected);
 }
@@ -134,7 +136,7 @@ static void add_rows(struct reader *reader, struct entry *entry)
 static void read_line(struct reader *reader, char *line)
 {
     struct entry entry = {0};
-    line[strcspn(line, "#")] = '\0';
+    line[line[strspn(line, BLANKS)] == ';' ? 0 : strcspn(line, "#")] = '\0';
     const char *key = trim(strsep(&line, "="));
     if (!line && !*key)
         return;

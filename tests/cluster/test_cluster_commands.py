@@ -46,6 +46,7 @@ def test_the_sample_file(board):
     [
         "QOS=a,b Priority=high Memory=8G Limit=12.5%",
         "\ufeffqos=a,b\tPRIORITY=High  memory=8GiB limit=12.5\r\n\r\n",
+        " ; QOS=a Share=2\nQOS=a,b Priority=high Memory=8G Limit=12.5%",
         "# first\rQOS=a\u200b,b\u00a0Priority=high Memory=8\u00a0G Limit=12.5%\r",
         '# first\n\n  Priority = 10  QOS = a, b  Memory="8 GiB" Limit=12.5 %  # Share=2\n',
         'QOS="a","b", Priority=\'high\',Memory=8G; Limit=12.5%, Dir=/run/cede,',
@@ -105,6 +106,10 @@ def test_the_prolog_keeps_a_cap_whose_board_is_missing(board, config):
     assert exports(board, flag, "a")["CEDE_MEMORY"] == "1G"
 
 
+def test_the_prolog_passes_on_a_mistyped_cap(board, config):
+    assert exports(board, config("QOS=a Memory=20GG"), "a")["CEDE_MEMORY"] == "20GG"
+
+
 def test_the_prolog_never_has_slurm_cut_a_path_short(board, config):
     long = ":".join(f"/modules/{i}/lib" for i in range(500))
     found = exports(board, config(""), "a", LD_LIBRARY_PATH=long)
@@ -160,9 +165,9 @@ def test_a_spec_is_replaced_only_by_a_whole_one(board, tmp_path):
     assert succeed(board, "cdi", "-o", path) == ""
     assert board.cede("cdi", "-o", path, "--memory=20").returncode == 2
     assert board.cede("cdi", "-o", path, f"--dir={tmp_path}/none").returncode == 1
-    assert "Is a directory" in only_line(board.cede("cdi", "-o", folder).stderr)
+    assert "not a plain file" in only_line(board.cede("cdi", "-o", folder).stderr)
     assert json.loads(path.read_text()) == json.loads(succeed(board, "cdi"))
-    assert not list(tmp_path.rglob("*.new"))
+    assert list(folder.iterdir()) == [path]
 
 
 def test_the_spec_needs_a_board(board):
