@@ -57,6 +57,10 @@ T = TypeVar("T")
 Executor = Literal["host", "serial", "simulated", "cuda", "resident"]
 INVALID_ARGUMENT = 2
 LONG_PLAN = 256  # tasks, beside which the cost of a spare thread is small
+_TOUCHED_IN_BODY = (
+    "within an if, while or repeat, a run's control code cannot use an array's values or "
+    "numpy.asarray: give tasks the array itself, or a slice"
+)
 _ABANDONED = "the control code of an if, while or repeat raised an exception, so none of it ran"
 
 
@@ -680,11 +684,13 @@ class Flow:
             return with_lists_as(list, arg)
         from cede._watched import Watched
 
-        return Watched(arg.view(), self._touched)
+        return Watched(arg, self._touched)
 
     def _touched(self) -> None:
         if self._watching == threading.get_ident():
             try:
+                if self._bodies:
+                    raise InvalidArgumentError(_TOUCHED_IN_BODY)
                 self.wait()
             except BaseException as failure:
                 self._touch_failure = failure

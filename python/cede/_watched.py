@@ -29,7 +29,8 @@ class Watched:
     _unwatched: Any
 
     def __init__(self, array: Any, touch: Callable[[], None]) -> None:
-        object.__setattr__(self, "_unwatched", array)
+        own = array.view() if type(array) is numpy.ndarray else array  # which may have attributes
+        object.__setattr__(self, "_unwatched", own)
         object.__setattr__(self, "_touch", touch)
 
     @property  # type: ignore[misc]
@@ -81,6 +82,12 @@ class Watched:
         parts = index if isinstance(index, tuple) else (index,)
         copies = any(isinstance(part, numpy.ndarray | list | tuple) for part in parts)
         return self._get("take" if copies else "view", lambda: self._unwatched[_plain(index)])
+
+    def __setitem__(self, index: object, value: object) -> None:
+        # NumPy's shuffles take this for a list, and would swap its rows by views, losing some.
+        if type(value) is Watched and numpy.may_share_memory(value._unwatched, self._unwatched):
+            raise TypeError("to move values within a run's array, use numpy.asarray of it")
+        self._call("__setitem__", index, value)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **options: Any) -> Any:
         self._touch()

@@ -13,6 +13,7 @@ import subprocess
 import sys
 import threading
 import time
+import warnings
 import weakref
 from collections import deque
 
@@ -259,6 +260,30 @@ def runs_whose_control_code_touches_values():
         for count in 2, 3:
             flow.run(control, x := np.zeros(1), np.array([count]).view(np.recarray), sum)
             assert flow.fetch(x) == 1 + 10 * count
+
+
+def a_stand_in_loses_nothing_and_says_what_it_refuses():
+    class Grid(np.ndarray):
+        pass
+
+    def in_a_body(x, n):
+        with flow.repeat(n):
+            np.asarray(x)
+
+    rows, grid = np.arange(12.0).reshape(6, 2), np.zeros(3).view(Grid)
+    grid.halo = 1
+    with cede.Flow() as flow:
+        with warnings.catch_warnings(), raises(TypeError, "numpy.asarray"):
+            warnings.simplefilter("ignore")
+            flow.run(lambda x: np.random.default_rng(1).shuffle(x), rows)
+        assert rows.ravel().tolist() == list(range(12))
+        flow.run(lambda x: flow.submit(np.copyto, write(x[x.halo :]), 7), grid)
+        flow.wait()
+        assert grid.tolist() == [0, 7, 7]
+        with raises(cede.InvalidArgumentError, "give tasks the array itself"):
+            flow.run(in_a_body, rows, np.ones((), np.int32))
+        with contextlib.suppress(cede.Error):
+            flow.wait()
 
 
 def a_touch_waits_and_reports_a_failure():
