@@ -53,4 +53,4 @@ def run(rig: Rig) -> None:
     if isinstance(cause := attempt(functools.partial(overhead.probe, rig), "cuda"), Failure):
         note(f"skipped card: {cause}")
     else:
-        rows(rig, "card", PROCESS_KINDS, True, "--faults=24", "--programs=4", "--process-only")
+        rows(rig, "card", PROCESS_KINDS, True, "--faults=60", "--process-only")
