@@ -101,9 +101,7 @@ static bool move_barrier(struct cede_cuda_executor *self, struct compiled *compi
     for (; barrier->first < first; barrier->first++)
         if (!compiled->nodes[barrier->first].is_followed)
             list[count++] = compiled->nodes[barrier->first].handle;
-    barrier->handle = list[0]; /* the driver runs an unbroken chain of kernels faster */
-    return count == 1 ||
-           !self->calls.cuGraphAddEmptyNode(&barrier->handle, compiled->graph, list, count);
+    return !self->calls.cuGraphAddEmptyNode(&barrier->handle, compiled->graph, list, count);
 }
 
 static bool can_move(const struct cede_op *op)
