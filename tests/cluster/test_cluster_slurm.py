@@ -176,6 +176,7 @@ def test_an_order_reaches_later_steps(slurm):
 
 
 def test_a_step_from_outside_has_its_jobs_qos(slurm):
+    slurm.host.write("/etc/cede/qos.conf", "QOS=scavenger Priority=low Memory=20G\n")
     job = slurm.submit("alice", "echo $CEDE_CAP_1 end; sleep infinity", "--qos=scavenger")
     cap = slurm.output("alice", job, "end\n").split()[0]
     step = "srun", "-Q", "--overlap", f"--jobid={job}", "printenv", "CEDE_PRIORITY", "CEDE_CAP_1"
