@@ -6,6 +6,16 @@ static const double dispatch_ms = 1e-3; /* a longer gap between a worker's tasks
 static const double brief_ms = 150e-6;  /* the shortest task that workers still share */
 
 static uint64_t *spent_ns; /* by each task */
+static double reading_ms;  /* of the clock, which is no part of a task's cost */
+
+static void time_the_clock(void)
+{
+    const int count = 10000;
+    double began_ms = now_ms(), ended_ms = began_ms;
+    for (int i = 0; i < count; i++)
+        ended_ms = now_ms();
+    reading_ms = (ended_ms - began_ms) / count;
+}
 
 /* A worker that goes straight on from one task to the next spends the gap on that. */
 static cede_status timed_step(void *const *args, void *queue)
@@ -13,10 +23,10 @@ static cede_status timed_step(void *const *args, void *queue)
     static _Thread_local double ended_ms;
     const struct label *label = args[0];
     double began_ms = now_ms();
-    began_ms = began_ms - ended_ms < dispatch_ms ? ended_ms : began_ms;
+    began_ms = began_ms - ended_ms < dispatch_ms ? ended_ms + reading_ms : began_ms;
     cede_status status = blas_steps[label->step](args, queue);
     ended_ms = now_ms();
-    spent_ns[label->number] = (uint64_t)((ended_ms - began_ms) * 1e6);
+    spent_ns[label->number] = (uint64_t)(fmax(ended_ms - began_ms - reading_ms, 0) * 1e6);
     return status;
 }
 
@@ -71,6 +81,7 @@ int main(int argc, char **argv)
     struct factoring job = {.width = (int)shape.width};
     memcpy(job.calls, blas_steps, sizeof job.calls);
     openblas_set_num_threads(1);
+    time_the_clock();
     must(cede_flow_create(NULL, &job.flow));
     job.matrix = borrow(job.flow, matrix, double_count(shape));
 
