@@ -164,6 +164,12 @@ static size_t budget_bytes(const struct cede_resident *self)
     return MAX(self->inner_options.cache_bytes, CEDE_RING_BYTES);
 }
 
+static bool must_stream(const struct cede_resident *self, const struct cede_plan *plan)
+{
+    const struct cede_resident_plan *compiled = plan->compiled;
+    return !plan->has_steps && compiled->size_bytes > budget_bytes(self);
+}
+
 /* Idle plans make room. One with steps may go beyond the budget, since the control code would
  * otherwise have to stay and follow them. */
 static bool find_home(struct cede_resident *self, struct cede_resident_plan *compiled,
@@ -212,7 +218,7 @@ cede_status cede_resident_replay(struct cede_executor *executor, struct cede_pla
     compiled->binding = plan->binding;
     compiled->is_current &= repeats;
 
-    if (!plan->has_steps && compiled->size_bytes > budget_bytes(self))
+    if (must_stream(self, plan)) /* as an earlier replay found */
         return CEDE_UNSUPPORTED;
     if (!compiled->is_current) {
         struct cede_lowered program;
@@ -221,8 +227,8 @@ cede_status cede_resident_replay(struct cede_executor *executor, struct cede_pla
             return status;
         compiled->size_bytes = program.size_bytes;
         bool is_light = program.size_bytes <= LIGHT_BYTES;
-        bool is_too_large = !plan->has_steps && program.size_bytes > budget_bytes(self);
-        if ((is_light && !repeats) || is_too_large || !find_home(self, compiled, plan->has_steps))
+        if ((is_light && !repeats) || must_stream(self, plan) ||
+            !find_home(self, compiled, plan->has_steps))
             return is_light ? push(self, job, &program, 0) : CEDE_UNSUPPORTED;
         if ((status = move_in(self, compiled, &program)) != CEDE_OK)
             return status;
